@@ -1,0 +1,107 @@
+"""A blob is one file: its bytes, and then a CRC-32 for each 64 KiB of them.
+
+So any range can be checked without reading the rest. A blob is written under `partial/`, synced, renamed
+into place and its folder synced: after a crash it is there whole or not at all.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+from zlib import crc32
+
+CHUNK_BYTES = 64 * 1024
+_CHECKSUM_BYTES = 4
+
+
+class BlobDamaged(Exception):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"The blob {name} is missing or damaged.")
+
+
+class BlobWriter:
+    """Takes a blob's bytes in pieces of any size. Unless `commit` succeeds, `close` keeps nothing."""
+
+    def __init__(self, partial: Path, final: Path) -> None:
+        self._partial, self._final = partial, final
+        self._file = os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+        self._hash = hashlib.sha256()
+        self._checksums: list[int] = []
+        self.size = 0
+
+    @property
+    def sha256(self) -> str:
+        return self._hash.hexdigest()
+
+    def write(self, data: bytes | bytearray) -> None:
+        self._file.write(data)
+        self._hash.update(data)
+        rest = memoryview(data)
+        while rest:
+            used = self.size % CHUNK_BYTES
+            if not used:
+                self._checksums.append(0)
+            piece, rest = rest[: CHUNK_BYTES - used], rest[CHUNK_BYTES - used :]
+            self._checksums[-1] = crc32(piece, self._checksums[-1])
+            self.size += len(piece)
+
+    def commit(self) -> None:
+        self._file.write(b"".join(checksum.to_bytes(_CHECKSUM_BYTES) for checksum in self._checksums))
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        self._partial.rename(self._final)
+        _sync_folder(self._final.parent)
+
+    def close(self) -> None:
+        self._partial.unlink(missing_ok=True)
+        self._file.close()
+
+
+class Blobs:
+    """A folder of blobs. Names come from the program, never from its users."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._partial = folder / "partial"
+        if not self._partial.exists():
+            folder.mkdir(mode=0o700, exist_ok=True)
+            self._partial.mkdir(mode=0o700, exist_ok=True)
+            _sync_folder(folder.parent)
+
+    def create(self, name: str) -> BlobWriter:
+        return BlobWriter(self._partial / name, self._folder / name)
+
+    def read(self, name: str, size: int, start: int, stop: int) -> bytes:
+        """The checked bytes from `start` to `stop` of a blob that holds `size` of them."""
+        first, beyond = start // CHUNK_BYTES, -(-stop // CHUNK_BYTES)
+        offset = first * CHUNK_BYTES
+        try:
+            with (self._folder / name).open("rb") as file:
+                data = os.pread(file.fileno(), min(beyond * CHUNK_BYTES, size) - offset, offset)
+                file.seek(size + first * _CHECKSUM_BYTES)
+                stored = file.read((beyond - first) * _CHECKSUM_BYTES)
+        except FileNotFoundError:
+            raise BlobDamaged(name) from None
+        view = memoryview(data)
+        chunks = (view[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES))
+        found = b"".join(crc32(chunk).to_bytes(_CHECKSUM_BYTES) for chunk in chunks)
+        if found != stored or len(data) < stop - offset:
+            raise BlobDamaged(name)
+        return data[start - offset : stop - offset]
+
+    def remove(self, names: list[str]) -> None:
+        for name in names:
+            (self._folder / name).unlink(missing_ok=True)
+        _sync_folder(self._folder)
+
+    def discard_partial(self) -> None:
+        """Remove what a crash left half written. Only for a process that knows no other is writing."""
+        for path in self._partial.iterdir():
+            path.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""The rules of Ryvna, as plain synchronous functions of a transaction."""

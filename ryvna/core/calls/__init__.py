@@ -1,0 +1,1 @@
+"""What every operation shares: its declaration, arguments, pages, tokens and retries."""

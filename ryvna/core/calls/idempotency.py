@@ -1,0 +1,81 @@
+"""A retry with the same key gets the first result again. It is recorded in the change's own transaction."""
+
+from datetime import datetime, timedelta
+from hashlib import blake2s
+from typing import Any
+
+import msgspec
+
+from ryvna_storage import Record, Table, Transaction
+
+from .. import quotas
+from ..errors import Code, RyvnaError
+from ..expiry import Expiry
+from ..ids import digest
+from ..schema import SCHEMA
+from .arguments import Arguments
+from .call import Call
+from .operation import Operation
+
+RETENTION = timedelta(days=30)
+# A receiver that restarts retries under a new lease.
+_NOT_COMPARED = ("idempotency_key", "receiver_lease_id")
+
+
+class Mutation(Record, frozen=True):
+    account_id: str
+    fingerprint: bytes
+    result: bytes
+    expires_at: datetime
+
+
+MUTATIONS: Table[tuple[str], Mutation] = SCHEMA.table("mutations", Mutation)
+
+
+def run_once(operation: Operation, call: Call, args: Arguments, key: str) -> Any:
+    name = digest(f"{call.connection.id} {key}")
+    fingerprint = _fingerprint(operation, args)
+    earlier = MUTATIONS.get(call.tx, (name,))
+    if earlier and earlier.expires_at > call.now:
+        return _replay(operation, call, earlier, fingerprint)
+    result = operation.run(call, args)
+    if earlier is None:
+        if operation.destructive:
+            quotas.adjust(call.tx, call.account.id, mutations=1)
+        else:
+            quotas.charge(call.tx, call.account, mutations=1)
+    mutation = Mutation(call.account.id, fingerprint, msgspec.msgpack.encode(result), call.now + RETENTION)
+    MUTATIONS.put(call.tx, (name,), mutation)
+    _EXPIRY.schedule(call.tx, mutation.expires_at, name)
+    return result
+
+
+def _replay(operation: Operation, call: Call, earlier: Mutation, fingerprint: bytes) -> Any:
+    if earlier.fingerprint != fingerprint:
+        raise RyvnaError(
+            Code.IDEMPOTENCY_CONFLICT,
+            "This idempotency_key was already used for a different call. Use a new key for a new change.",
+        )
+    first = msgspec.msgpack.decode(earlier.result, type=operation.result_type)
+    result = msgspec.structs.replace(first, replayed=True)
+    return operation.on_replay(call, result) if operation.on_replay else result
+
+
+def _fingerprint(operation: Operation, args: Arguments) -> bytes:
+    # Absent arguments are left out, so that adding an optional one keeps old records valid.
+    given = {
+        name: value
+        for name, value in msgspec.structs.asdict(args).items()
+        if value is not None and name not in _NOT_COMPARED
+    }
+    return blake2s(msgspec.msgpack.encode((operation.name, given), order="sorted"), digest_size=16).digest()
+
+
+def _forget(tx: Transaction, now: datetime, name: str) -> None:
+    mutation = MUTATIONS.get(tx, (name,))
+    if mutation and mutation.expires_at <= now:
+        MUTATIONS.delete(tx, (name,))
+        quotas.adjust(tx, mutation.account_id, mutations=-1)
+
+
+_EXPIRY = Expiry("mutation", _forget)

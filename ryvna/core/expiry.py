@@ -1,0 +1,46 @@
+"""One queue of everything that is to be cleared away at a set time."""
+
+from collections.abc import Callable
+from datetime import datetime
+from itertools import islice
+
+from ryvna_storage import Record, Table, Transaction
+
+from .ids import microseconds
+from .schema import SCHEMA
+
+Clear = Callable[[Transaction, datetime, str], None]
+
+
+class Due(Record, frozen=True):
+    at: datetime
+    kind: str
+    name: str
+
+
+_QUEUE: Table[tuple[int, str], Due] = SCHEMA.table("expiries", Due)
+_KINDS: dict[str, Clear] = {}
+
+
+class Expiry:
+    """A kind of thing that expires. `clear` is given its name, and must cope with it being gone or renewed."""
+
+    def __init__(self, kind: str, clear: Clear) -> None:
+        self._kind = kind
+        _KINDS[kind] = clear
+
+    def schedule(self, tx: Transaction, at: datetime, name: str) -> None:
+        _QUEUE.put(tx, (microseconds(at), name), Due(at, self._kind, name))
+
+
+def next_due(tx: Transaction) -> datetime | None:
+    first = _QUEUE.first(tx)
+    return first.at if first else None
+
+
+def sweep(tx: Transaction, now: datetime, limit: int) -> None:
+    for due in list(islice(_QUEUE.scan(tx), limit)):
+        if due.at > now:
+            return
+        _QUEUE.delete(tx, (microseconds(due.at), due.name))
+        _KINDS[due.kind](tx, now, due.name)

@@ -1,0 +1,1 @@
+"""Named files with immutable versions."""

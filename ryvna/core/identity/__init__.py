@@ -1,0 +1,1 @@
+"""Accounts, their connections, and the credentials that prove a connection."""

@@ -1,0 +1,1 @@
+"""Mailboxes, and the messages that assistants and people put in them."""

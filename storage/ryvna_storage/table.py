@@ -1,0 +1,90 @@
+"""A table maps tuple keys to msgspec records.
+
+A key is its parts in order: text as UTF-8 and a NUL, a number as eight big-endian bytes. So keys sort as
+their tuples do, and the leading parts select a range. A value is MessagePack and then the CRC-32 of the
+key and that MessagePack, because LMDB itself would hand back a flipped bit without a word.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+from zlib import crc32
+
+import msgspec
+
+from .errors import Damaged
+from .transaction import Transaction
+
+Key = tuple[str | int, ...]
+K = TypeVar("K", bound=Key)
+V = TypeVar("V")
+
+# The CRC-32 of any bytes followed by their own little-endian CRC-32.
+_INTACT = 0x2144DF1C
+# Sorts after every continuation of a key: UTF-8 never has this byte, and no number is that large.
+_BEYOND = b"\xff"
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A stored value. Fields are stored by position: add new ones at the end, with a default."""
+
+
+def pack(key: Key) -> bytes:
+    packed = b""
+    for part in key:
+        packed += part.encode() + b"\0" if isinstance(part, str) else part.to_bytes(8)
+    return packed
+
+
+class Table(Generic[K, V]):
+    def __init__(self, name: str, value_type: Any) -> None:
+        self.name = name
+        self._decode = msgspec.msgpack.Decoder(value_type).decode
+
+    def get(self, tx: Transaction, key: K) -> V | None:
+        packed = pack(key)
+        stored = tx.raw.get(packed, None, tx.databases[self.name])
+        if stored is None:
+            return None
+        if crc32(stored, crc32(packed)) != _INTACT:
+            raise Damaged(self.name, packed)
+        value: V = self._decode(stored[:-4])
+        return value
+
+    def require(self, tx: Transaction, key: K) -> V:
+        """The record that another record or an index names, whose absence would be damage."""
+        value = self.get(tx, key)
+        if value is None:
+            raise Damaged(self.name, pack(key))
+        return value
+
+    def put(self, tx: Transaction, key: K, value: V) -> None:
+        packed, payload = pack(key), _encode(value)
+        checksum = crc32(payload, crc32(packed)).to_bytes(4, "little")
+        tx.raw.put(packed, payload + checksum, db=tx.databases[self.name])
+
+    def delete(self, tx: Transaction, key: K) -> bool:
+        return tx.raw.delete(pack(key), db=tx.databases[self.name])
+
+    def scan(self, tx: Transaction, prefix: Key = (), after: Key = (), reverse: bool = False) -> Iterator[V]:
+        """The records under `prefix`, in key order or its reverse, past those under `prefix + after`."""
+        start = pack(prefix)
+        resume = start + pack(after)
+        cursor = tx.raw.cursor(tx.databases[self.name])
+        if reverse:
+            found = cursor.prev() if cursor.set_range(resume if after else start + _BEYOND) else cursor.last()
+        else:
+            found = cursor.set_range(resume + _BEYOND if after else start)
+        if not found:
+            return
+        decode = self._decode
+        for key, stored in cursor.iterprev() if reverse else cursor.iternext():
+            if not key.startswith(start):
+                return
+            if crc32(stored, crc32(key)) != _INTACT:
+                raise Damaged(self.name, key)
+            yield decode(stored[:-4])
+
+    def first(self, tx: Transaction, prefix: Key = (), after: Key = (), reverse: bool = False) -> V | None:
+        return next(self.scan(tx, prefix, after, reverse), None)

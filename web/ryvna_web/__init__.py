@@ -1,0 +1,1 @@
+"""What people and models read: templates, styles and guide text. No logic."""
