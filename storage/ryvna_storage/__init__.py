@@ -2,6 +2,7 @@
 
 from .errors import Damaged, StoreError, StoreFull, StoreMissing
 from .schema import Schema
+from .sets import Sets
 from .store import Store
 from .table import Key, Record, Table
 from .transaction import Transaction
@@ -11,6 +12,7 @@ __all__ = [
     "Key",
     "Record",
     "Schema",
+    "Sets",
     "Store",
     "StoreError",
     "StoreFull",

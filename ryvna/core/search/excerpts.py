@@ -1,0 +1,52 @@
+"""The part of a long memory that best matches a query."""
+
+import re
+from collections.abc import Mapping
+from os.path import commonprefix
+
+from .analysis import Analyser, Word, fold
+
+EXCERPT_CHARACTERS = 500
+# Passages overlap, so that every word is whole in one of them. An excerpt is a passage and its margins.
+_PASSAGE = 300
+_STRIDE = 200
+_MARGIN = (EXCERPT_CHARACTERS - _PASSAGE) // 2
+_SPACE = re.compile(r"\s")
+# How far a cut moves to fall between words.
+_SLACK = 30
+
+
+def excerpt(content: str, analyser: Analyser, weights: Mapping[Word, int]) -> str:
+    """The passage with the greatest weight of the query's words, or else the beginning."""
+    start = max(0, min(_best_start(content, analyser, weights) - _MARGIN, len(content) - EXCERPT_CHARACTERS))
+    return _between_words(content, start, start + EXCERPT_CHARACTERS)
+
+
+def _best_start(content: str, analyser: Analyser, weights: Mapping[Word, int]) -> int:
+    if not weights:
+        return 0
+    # Analysis is slow, so first bound each passage's score by looking for how the words begin.
+    starts = range(0, len(content), _STRIDE)
+    folded = [fold(content[start : start + _PASSAGE]) for start in starts]
+    bounds = dict.fromkeys(starts, 0)
+    for (word, term), weight in weights.items():
+        beginning = commonprefix((word, term[:-1] if len(term) > 2 else term))  # noqa: RUF071
+        for start in [start for start, passage in zip(starts, folded, strict=True) if beginning in passage]:
+            bounds[start] += weight
+    best_score = best_start = 0
+    for start in sorted(starts, key=bounds.__getitem__, reverse=True):
+        if bounds[start] <= best_score:
+            break
+        terms = {term for _, term in analyser.words(_between_words(content, start, start + _PASSAGE))}
+        score = sum(weight for (_, term), weight in weights.items() if term in terms)
+        if score > best_score:
+            best_score, best_start = score, start
+    return best_start
+
+
+def _between_words(content: str, start: int, stop: int) -> str:
+    if start > 0 and (space := _SPACE.search(content, start - 1, start + _SLACK)):
+        start = space.end()
+    if stop < len(content) and (space := _SPACE.search(content, stop - _SLACK, stop)):
+        stop = space.start()
+    return content[start:stop]
