@@ -43,9 +43,11 @@ def markdown(report: Report) -> str:
 def _conditions(report: Report) -> str:
     options = report.options
     disk = "" if report.disk_sync_ms is None else f" The disk syncs in {report.disk_sync_ms:.2f} ms."
+    searched = any(result.path == "search" for result in report.paths)
+    memories = f", {options.memories:,} memories searched" if searched else ""
     return (
         f"{report.machine}.{disk} MCP {report.mcp_revision}, {options.clients} clients, "
-        f"{options.seconds:g} s a path in {options.rounds} rounds, {options.memories:,} memories searched."
+        f"{options.seconds:g} s a path in {options.rounds} rounds{memories}."
     )
 
 
