@@ -1,1 +1,59 @@
-"""The command line."""
+"""The `ryvna` command. A command's module is imported only when it is used, so that each starts fast."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from .. import __version__
+from ..core.errors import RyvnaError
+from .output import printable
+
+# Each command is the attribute of that name in its module.
+_MODULES = {
+    "serve": "serve",
+    "account": "account",
+    "key": "key",
+    "connection": "connection",
+    "reference": "reference",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        module = _MODULES.get(cmd_name)
+        return getattr(import_module(f"{__name__}.{module}"), cmd_name.replace("-", "_")) if module else None
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+@click.option("--data-dir", metavar="DIR", help="The data folder, for the commands that use one.")
+def ryvna(data_dir: str | None) -> None:
+    """One private memory, file store and mailbox for all your AI assistants."""
+
+
+def main() -> None:
+    try:
+        status = ryvna.main(prog_name="ryvna", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.ClickException as error:
+        status = _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        status = 130
+    except RyvnaError as error:
+        status = _fail(f"{error.message} ({error.code.name})")
+    except UnicodeError:
+        status = _fail("The text is not valid UTF-8.")
+    except OSError as error:
+        status = _fail(str(error))
+    sys.exit(status)
+
+
+def _fail(message: str, status: int = 1) -> int:
+    click.echo(f"Error: {printable(' '.join(message.split()))}", err=True)
+    return status

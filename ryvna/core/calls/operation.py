@@ -29,7 +29,7 @@ class Operation:
     repeatable: bool
     guard: Callable[[Call, Any], None] | None
     on_replay: Callable[[Call, Any], Any] | None
-    waits_if: Callable[[Any], bool] | None
+    waits_if: Callable[[Any, Any], bool] | None
     slow_if: Callable[[Call, Any], bool] | None
 
     @property
@@ -49,7 +49,7 @@ def operation(
     repeatable: bool = False,
     guard: Callable[[Call, Any], None] | None = None,
     on_replay: Callable[[Call, Any], Any] | None = None,
-    waits_if: Callable[[Any], bool] | None = None,
+    waits_if: Callable[[Any, Any], bool] | None = None,
     slow_if: Callable[[Call, Any], bool] | None = None,
 ) -> Callable[[Callable[[Call, A], R]], Callable[[Call, A], R]]:
     """Declare `function(call, args) -> result`, named as the function is and described by its docstring.
@@ -59,7 +59,7 @@ def operation(
     repeatable: a second call with the same arguments changes nothing more.
     guard: a check that a retry must pass too, before its first result is replayed.
     on_replay: brings a replayed result up to date.
-    waits_if: given a result, whether the call holds on for up to its `wait_seconds`.
+    waits_if: given the arguments and a result, whether the call holds on for up to its `wait_seconds`.
     slow_if: whether this read may take more than a few milliseconds, and so runs in a thread.
     """
     method, path = route.split()

@@ -60,9 +60,13 @@ def read_cursor(call: Call, purpose: str, cursor: str | None) -> Key:
         return ()
     place = tokens.verify(call, purpose, cursor)
     if place is None:
-        raise RyvnaError(
-            Code.INVALID_CURSOR,
-            "This cursor is not valid here. Copy next_cursor exactly and keep the other arguments "
-            "the same, or leave it out to start again.",
-        )
+        raise invalid_cursor()
     return place
+
+
+def invalid_cursor() -> RyvnaError:
+    return RyvnaError(
+        Code.INVALID_CURSOR,
+        "This cursor is not valid here. Copy next_cursor exactly and keep the other arguments the same, "
+        "or leave it out to start again.",
+    )

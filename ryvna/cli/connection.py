@@ -1,0 +1,90 @@
+from typing import Any
+
+import click
+import msgspec
+
+from ..core.identity import connections
+from ..core.identity.records import Actor, Connection
+from .operator import data_dir_option, owner_of_account, owner_of_connection
+from .output import json_option, report, report_rows
+
+_id_argument = click.argument("connection_id", metavar="ID")
+
+
+@click.group()
+def connection() -> None:
+    """See and manage each assistant's access."""
+
+
+@connection.command("list")
+@click.argument("handle")
+@click.option("--all", "everything", is_flag=True, help="Include the archived ones.")
+@data_dir_option
+@json_option
+def list_connections(handle: str, everything: bool, as_json: bool) -> None:
+    """List the connections of the account HANDLE."""
+    with owner_of_account(handle, write=False) as owner:
+        found = connections.of_account(owner.tx, owner.account.id)
+        rows = [_described(owner, each) for each in found if everything or not each.archived]
+    report_rows(as_json, rows, ("connection_id", "label", "alias", "state", "expires_at", "last_used_at"), "")
+
+
+@connection.command("set")
+@_id_argument
+@click.option("--label", help="A new label.")
+@click.option("--alias", help="A new alias; an empty one clears it.")
+@click.option("--answer", metavar="TOPICS", help="Let it answer these topics, read-only, without asking you.")
+@click.option("--ask", is_flag=True, help="Have it ask you before it answers anything.")
+@data_dir_option
+@json_option
+def set_connection(
+    connection_id: str, label: str | None, alias: str | None, answer: str | None, ask: bool, as_json: bool
+) -> None:
+    """Change a connection's label, alias or response policy."""
+    if ask and answer is not None:
+        raise click.UsageError("Give either --answer or --ask.")
+    changed = None
+    with owner_of_connection(connection_id) as owner:
+        if label is not None:
+            changed = connections.rename(owner, connection_id, label)
+        if alias is not None:
+            changed = connections.set_alias(owner, connection_id, alias)
+        if ask or answer is not None:
+            changed = connections.set_response_policy(owner, connection_id, answer)
+        if changed is None:
+            raise click.UsageError("Give --label, --alias, --answer or --ask.")
+        described = _described(owner, changed)
+    report(as_json, described, f"Changed {changed.label}.")
+
+
+@connection.command()
+@_id_argument
+@data_dir_option
+@json_option
+def revoke(connection_id: str, as_json: bool) -> None:
+    """End a connection's access, at once and for good."""
+    with owner_of_connection(connection_id) as owner:
+        described = _described(owner, connections.revoke(owner, connection_id))
+    report(as_json, described, f"Revoked {described['label']}.")
+
+
+@connection.command()
+@_id_argument
+@data_dir_option
+@json_option
+def archive(connection_id: str, as_json: bool) -> None:
+    """Revoke a connection and hide it from lists."""
+    with owner_of_connection(connection_id) as owner:
+        described = _described(owner, connections.archive(owner, connection_id))
+    report(as_json, described, f"Revoked and archived {described['label']}.")
+
+
+def _described(owner: Actor, found: Connection) -> dict[str, Any]:
+    names = ("label", "alias", "scopes", "archived", "created_at", "expires_at")
+    return {
+        "connection_id": found.id,
+        **{name: getattr(found, name) for name in names},
+        "state": found.state(owner.now),
+        "response_policy": msgspec.structs.asdict(found.response_policy),
+        "last_used_at": connections.LAST_USED.get(owner.tx, (found.id,)),
+    }

@@ -1,0 +1,48 @@
+"""What commands print: text for people, or with --json one value for scripts."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+# Control characters other than tab and newline, and those that reorder the text around them.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Other people's text, with nothing left in it that a terminal would act on."""
+    return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def report(as_json: bool, data: Any, text: str) -> None:
+    click.echo(json.dumps(data, indent=2, default=_rfc3339) if as_json else printable(text))
+
+
+def report_rows(
+    as_json: bool, rows: Sequence[Mapping[str, Any]], columns: Sequence[str], if_empty: str
+) -> None:
+    report(as_json, rows, table(rows, columns) if rows else if_empty)
+
+
+def table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
+    lines = [[name.replace("_", " ").upper() for name in columns]]
+    lines += [[_cell(row[name]) for name in columns] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return f"{value.astimezone():%Y-%m-%d %H:%M}"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else " ".join(str(value).split())
+
+
+def _rfc3339(moment: datetime) -> str:
+    return moment.isoformat().replace("+00:00", "Z")

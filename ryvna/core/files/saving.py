@@ -1,0 +1,158 @@
+"""Adding a version to a file, new or old, without ever overwriting one unseen."""
+
+import hashlib
+from typing import Annotated, Protocol
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import replace
+
+from ryvna_storage import Transaction
+
+from .. import activity, quotas
+from ..calls.arguments import Arguments, Id, IdempotencyKey
+from ..calls.call import Call
+from ..calls.operation import operation
+from ..errors import Code, RyvnaError, invalid
+from ..identity.records import Actor
+from ..ids import digest, microseconds, new_id
+from . import content_types
+from .access import own_file
+from .content_types import ContentType
+from .records import FILES, HISTORY, LISTING, NAMES, TEXTS, VERSIONS, File, Version
+
+INLINE_BYTES = 64 * 1024
+
+Name = Annotated[str, Meta(min_length=1, max_length=255)]
+
+
+class Target(Protocol):
+    """Where new content is to go."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def file_id(self) -> str | None: ...
+    @property
+    def expected_current_version_id(self) -> str | None: ...
+
+
+class Content(msgspec.Struct, frozen=True):
+    size: int
+    sha256: str
+    content_type: str
+    is_text: bool
+
+
+class FileSaved(msgspec.Struct):
+    file_id: str
+    version_id: str
+    size: int
+    sha256: str
+    replayed: bool = False
+    current_version_id: str | UnsetType | None = UNSET
+
+
+def with_current_version(call: Call, result: FileSaved) -> FileSaved:
+    file = FILES.get(call.tx, (call.account.id, result.file_id))
+    return replace(
+        result, current_version_id=file.current_version_id if file and not file.trashed_at else None
+    )
+
+
+def check_target(actor: Actor, target: Target, size: int) -> File | None:
+    """The file that is to get a new version, or None for a new file."""
+    if (target.file_id is None) != (target.expected_current_version_id is None):
+        raise invalid(
+            "To change a file give both file_id and expected_current_version_id; for a new one, neither."
+        )
+    if size > (largest := actor.account.limits.file_size_bytes):
+        raise RyvnaError(
+            Code.TOO_LARGE, f"A file can hold {largest:,} bytes. An administrator can raise that."
+        )
+    file = None
+    if target.file_id and target.expected_current_version_id:
+        file = unchanged_file(actor, target.file_id, target.expected_current_version_id)
+    require_free_name(actor, target.name, target.file_id)
+    return file
+
+
+def unchanged_file(actor: Actor, file_id: str, expected_version_id: str) -> File:
+    file = own_file(actor, file_id)
+    if file.current_version_id != expected_version_id:
+        raise RyvnaError(
+            Code.VERSION_CONFLICT,
+            "The file has changed since you read it. Read it again, then name its current version.",
+            {"current_version_id": file.current_version_id},
+        )
+    return file
+
+
+def require_free_name(actor: Actor, name: str, file_id: str | None) -> None:
+    holder = NAMES.get(actor.tx, (actor.account.id, digest(name)))
+    if holder and holder != file_id:
+        raise RyvnaError(
+            Code.NAME_EXISTS,
+            "A file has this name. Choose another, or read that file and give its file_id and "
+            "expected_current_version_id to add a version.",
+            {"file_id": holder},
+        )
+
+
+def add_version(actor: Actor, target: Target, content: Content) -> Version:
+    tx, account_id = actor.tx, actor.account.id
+    old = check_target(actor, target, content.size)
+    quotas.charge(tx, actor.account, file_versions=1, file_bytes=content.size)
+    version = Version(
+        id=new_id("ver"),
+        account_id=account_id,
+        file_id=old.id if old else new_id("fil"),
+        number=VERSIONS.require(tx, (old.current_version_id,)).number + 1 if old else 1,
+        name=target.name,
+        created_at=actor.now,
+        author_id=actor.connection.id,
+        **msgspec.structs.asdict(content),
+    )
+    VERSIONS.put(tx, (version.id,), version)
+    HISTORY.put(tx, (version.file_id, version.number), version.id)
+    created_at = old.created_at if old else actor.now
+    store_file(tx, old, File(version.file_id, account_id, target.name, version.id, created_at, actor.now))
+    activity.record(actor, "file.saved", version.file_id)
+    return version
+
+
+def store_file(tx: Transaction, old: File | None, new: File) -> None:
+    """Write a file's record, and keep the tables of live files in step."""
+    if old and not old.trashed_at:
+        NAMES.delete(tx, (old.account_id, digest(old.name)))
+        LISTING.delete(tx, (old.account_id, microseconds(old.updated_at), old.id))
+    if not new.trashed_at:
+        NAMES.put(tx, (new.account_id, digest(new.name)), new.id)
+        LISTING.put(tx, (new.account_id, microseconds(new.updated_at), new.id), new)
+    FILES.put(tx, (new.account_id, new.id), new)
+
+
+class SaveTextArguments(Arguments, frozen=True):
+    name: Name
+    text: str
+    content_type: ContentType | None = None
+    file_id: Id | None = None
+    expected_current_version_id: Id | None = None
+    idempotency_key: IdempotencyKey | None = None
+
+
+@operation("POST /files/text", "files:write", on_replay=with_current_version)
+def file_save_text(call: Call, args: SaveTextArguments) -> FileSaved:
+    """Save a text file of up to 64 KiB for all the user's assistants. To add a version to an existing file,
+    give file_id and expected_current_version_id."""
+    data = args.text.encode()
+    if len(data) > INLINE_BYTES:
+        raise RyvnaError(
+            Code.TOO_LARGE, "Text saved this way can hold 64 KiB of UTF-8. Upload a larger file."
+        )
+    content_type = args.content_type or content_types.guess_for_text(args.name)
+    version = add_version(
+        call, args, Content(len(data), hashlib.sha256(data).hexdigest(), content_type, True)
+    )
+    TEXTS.put(call.tx, (version.id,), data)
+    return FileSaved(version.file_id, version.id, version.size, version.sha256)

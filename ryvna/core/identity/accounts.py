@@ -1,0 +1,55 @@
+import re
+from datetime import datetime
+
+from ryvna_storage import Table, Transaction
+
+from .. import activity
+from ..errors import Code, RyvnaError, invalid, not_found
+from ..ids import digest, new_id
+from ..quotas import USAGE, Usage
+from ..schema import SCHEMA
+from ..text import one_line
+from . import connections
+from .records import ACCOUNTS, Account
+
+_HANDLE = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
+_EMAIL = re.compile(r"[^@\s<>,;\"]+@[^@\s<>,;\"]+")
+
+HANDLES: Table[tuple[str], str] = SCHEMA.table("handles", str)
+EMAILS: Table[tuple[str], str] = SCHEMA.table("emails", str)
+
+
+def create(
+    tx: Transaction, now: datetime, handle: str, email: str, display_name: str | None, admin: bool
+) -> Account:
+    handle, email = handle.lower(), one_line(email, "An e-mail address", 254)
+    if not _HANDLE.fullmatch(handle):
+        raise invalid(
+            "A handle has 1 to 32 letters, digits, dots, dashes or underscores, and starts plainly."
+        )
+    if not _EMAIL.fullmatch(email):
+        raise invalid(f"{email!r} is not an e-mail address.")
+    if HANDLES.get(tx, (handle,)):
+        raise RyvnaError(Code.NAME_EXISTS, f"The handle {handle} is taken. Choose another.")
+    if EMAILS.get(tx, (digest(email.lower()),)):
+        raise RyvnaError(Code.NAME_EXISTS, "Another account has that e-mail address.")
+    name = one_line(display_name or handle, "A display name", 100)
+    account = Account(new_id("acc"), handle, email, name, new_id("con"), now, admin)
+    ACCOUNTS.put(tx, (account.id,), account)
+    HANDLES.put(tx, (handle,), account.id)
+    EMAILS.put(tx, (digest(email.lower()),), account.id)
+    USAGE.put(tx, (account.id,), Usage())
+    activity.record(connections.create_owner(tx, now, account), "account.created", account.id)
+    return account
+
+
+def find(tx: Transaction, handle: str) -> Account | None:
+    account_id = HANDLES.get(tx, (handle.lower(),)) if _HANDLE.fullmatch(handle.lower()) else None
+    return ACCOUNTS.get(tx, (account_id,)) if account_id else None
+
+
+def named(tx: Transaction, handle: str) -> Account:
+    account = find(tx, handle)
+    if account is None:
+        raise not_found("account", "`ryvna account list` shows the handles.")
+    return account

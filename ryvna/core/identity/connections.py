@@ -1,0 +1,153 @@
+"""What an owner does with connections. No connection's own credential reaches any of this."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from ryvna_storage import Table, Transaction
+
+from .. import activity, quotas
+from ..errors import Code, RyvnaError, invalid, not_found
+from ..ids import new_id
+from ..messages import mailbox
+from ..schema import SCHEMA
+from ..text import folded, one_line
+from . import scopes
+from .records import ACCOUNTS, CONNECTIONS, Account, Actor, Connection
+
+OWNER = "owner"
+LONGEST_TOPICS = 1000
+_ALIAS = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
+
+ALIASES: Table[tuple[str, str], str] = SCHEMA.table("aliases", str)
+LAST_USED: Table[tuple[str], datetime] = SCHEMA.table("last_used", datetime)
+
+
+def create_owner(tx: Transaction, now: datetime, account: Account) -> Actor:
+    owner = Connection(account.owner_connection_id, account.id, "Owner", scopes.FULL_ACCESS, now, OWNER)
+    CONNECTIONS.put(tx, (account.id, owner.id), owner)
+    ALIASES.put(tx, (account.id, OWNER), owner.id)
+    _open_mailboxes(tx, owner)
+    return Actor(tx, now, account, owner)
+
+
+def create(owner: Actor, label: str, granted: Iterable[str], expires_at: datetime | None) -> Connection:
+    _require_room(owner)
+    connection = Connection(
+        new_id("con"), owner.account.id, _label(label), scopes.checked(granted), owner.now, None, expires_at
+    )
+    _open_mailboxes(owner.tx, connection)
+    return _save(owner, connection, "connection.created")
+
+
+def reconnect(
+    owner: Actor, connection_id: str, granted: Iterable[str] | None, expires_at: datetime | None
+) -> Connection:
+    """Make a connection ready for a new credential. It keeps its id, mail and settings; its old ones die."""
+    connection = _assistant(owner, connection_id)
+    if connection.revoked_at:
+        raise invalid("A revoked connection cannot be reconnected. Make a new one.")
+    if connection.state(owner.now) == "expired":
+        _require_room(owner)
+    renewed = replace(
+        connection,
+        scopes=connection.scopes if granted is None else scopes.checked(granted),
+        expires_at=expires_at,
+        generation=connection.generation + 1,
+    )
+    return _save(owner, renewed, "connection.reconnected")
+
+
+def rename(owner: Actor, connection_id: str, label: str) -> Connection:
+    return _save(owner, replace(_assistant(owner, connection_id), label=_label(label)), "connection.renamed")
+
+
+def set_alias(owner: Actor, connection_id: str, written: str) -> Connection:
+    """An empty alias clears it."""
+    connection = _assistant(owner, connection_id)
+    alias = written.strip().removeprefix("@").lower() or None
+    if connection.alias:
+        ALIASES.delete(owner.tx, (owner.account.id, connection.alias))
+    if alias:
+        if not _ALIAS.fullmatch(alias) or alias == OWNER:
+            raise invalid(
+                "An alias has 1 to 32 letters, digits, dots, dashes or underscores, and is not owner."
+            )
+        if holder := ALIASES.get(owner.tx, (owner.account.id, alias)):
+            raise RyvnaError(Code.NAME_EXISTS, f"@{alias} belongs to {holder}. Clear it there first.")
+        ALIASES.put(owner.tx, (owner.account.id, alias), connection.id)
+    return _save(owner, replace(connection, alias=alias), "connection.alias_set")
+
+
+def set_response_policy(owner: Actor, connection_id: str, topics: str | None) -> Connection:
+    """With topics the assistant may answer them unasked, read-only. With None it asks the owner first."""
+    if topics is not None and not 0 < len(topics.strip()) <= LONGEST_TOPICS:
+        raise invalid(f"Say in 1 to {LONGEST_TOPICS} characters what the assistant may answer.")
+    changed = replace(_assistant(owner, connection_id), topics=topics and topics.strip())
+    return _save(owner, changed, "connection.policy_set")
+
+
+def revoke(owner: Actor, connection_id: str) -> Connection:
+    connection = _assistant(owner, connection_id)
+    if connection.revoked_at:
+        return connection
+    return _save(owner, replace(connection, revoked_at=owner.now), "connection.revoked")
+
+
+def archive(owner: Actor, connection_id: str) -> Connection:
+    return _save(owner, replace(revoke(owner, connection_id), archived=True), "connection.archived")
+
+
+def unhide(owner: Actor, connection_id: str) -> Connection:
+    return _save(owner, replace(_assistant(owner, connection_id), archived=False), "connection.unhidden")
+
+
+def of_account(tx: Transaction, account_id: str) -> Iterator[Connection]:
+    return CONNECTIONS.scan(tx, (account_id,))
+
+
+def account_of(tx: Transaction, connection_id: str) -> Account:
+    for account in ACCOUNTS.scan(tx):
+        if CONNECTIONS.get(tx, (account.id, connection_id)):
+            return account
+    raise _no_such_connection()
+
+
+def _assistant(owner: Actor, connection_id: str) -> Connection:
+    connection = CONNECTIONS.get(owner.tx, (owner.account.id, connection_id))
+    if connection is None:
+        raise _no_such_connection()
+    if connection.id == owner.account.owner_connection_id:
+        raise invalid("@owner is built in, and cannot be changed or revoked.")
+    return connection
+
+
+def _open_mailboxes(tx: Transaction, connection: Connection) -> None:
+    mailbox.add_reader(tx, connection.id, connection.id)
+    mailbox.add_reader(tx, connection.account_id, connection.id)
+
+
+def _no_such_connection() -> RyvnaError:
+    return not_found("connection", "`ryvna connection list` shows the ids.")
+
+
+def _label(written: str) -> str:
+    label = one_line(written, "A label", 100)
+    if folded(label) == OWNER or label.startswith("@"):
+        raise invalid("A label cannot be owner or start with @.")
+    return label
+
+
+def _require_room(owner: Actor) -> None:
+    # @owner is counted here in place of the one being added, being itself outside the limit.
+    live = sum(other.state(owner.now) == "active" for other in of_account(owner.tx, owner.account.id))
+    quotas.require_within(owner.account, "connections", live)
+
+
+def _save(owner: Actor, connection: Connection, action: str) -> Connection:
+    CONNECTIONS.put(owner.tx, (connection.account_id, connection.id), connection)
+    activity.record(owner, action, connection.id)
+    owner.tx.announce(connection.id)
+    return connection

@@ -1,0 +1,1 @@
+"""The HTTP side. It translates requests into calls, and holds no rule."""

@@ -1,0 +1,1 @@
+"""MCP over Streamable HTTP: stateless, with JSON answers, in every revision."""

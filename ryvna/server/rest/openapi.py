@@ -1,0 +1,96 @@
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from ... import __version__
+from ...core.calls.operation import Operation
+from ...core.catalog import OPERATIONS
+from ...core.errors import Code
+from ..schemas import arguments_schema
+
+PREFIX = "/api/v1"
+
+_FAILURE = {
+    "type": "object",
+    "required": ["ok", "error"],
+    "properties": {
+        "ok": {"const": False},
+        "error": {
+            "type": "object",
+            "required": ["code", "message"],
+            "properties": {
+                "code": {"enum": [code.name for code in Code]},
+                "message": {"type": "string"},
+                "details": {"type": "object"},
+                "retry_after_seconds": {"type": "integer"},
+            },
+        },
+    },
+}
+
+
+@cache
+def openapi_json() -> bytes:
+    results, components = msgspec.json.schema_components(
+        [operation.result_type for operation in OPERATIONS.values()],
+        ref_template="#/components/schemas/{name}",
+    )
+    paths: dict[str, dict[str, Any]] = {}
+    for operation, result in zip(OPERATIONS.values(), results, strict=True):
+        paths.setdefault(PREFIX + operation.path, {})[operation.method.lower()] = _describe(operation, result)
+    document = {
+        "openapi": "3.1.0",
+        "info": {"title": "Ryvna", "version": __version__},
+        "security": [{"bearer": []}],
+        "paths": paths,
+        "components": {
+            "schemas": components | {"Failure": _FAILURE},
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+    return msgspec.json.encode(document)
+
+
+def _describe(operation: Operation, result: dict[str, Any]) -> dict[str, Any]:
+    schema = arguments_schema(operation)
+    properties, required = schema["properties"], schema.get("required", [])
+    in_path = [name for name in properties if f"{{{name}}}" in operation.path]
+    in_url = list(properties) if operation.method in ("GET", "DELETE") else in_path
+    parameters = [
+        {
+            "name": name,
+            "in": "path" if name in in_path else "query",
+            "required": name in required,
+            "schema": s,
+        }
+        for name, s in properties.items()
+        if name in in_url
+    ]
+    if "idempotency_key" in properties:
+        parameters.append(
+            {"name": "Idempotency-Key", "in": "header", "schema": properties["idempotency_key"]}
+        )
+    success = {
+        "type": "object",
+        "required": ["ok", "data"],
+        "properties": {"ok": {"const": True}, "data": result},
+    }
+    described: dict[str, Any] = {
+        "operationId": operation.name,
+        "description": f"{operation.description} Needs the scope `{operation.scope}`.",
+        "parameters": parameters,
+        "responses": {
+            "200": {"description": "Success", **_json(success)},
+            "default": {"description": "A refusal", **_json({"$ref": "#/components/schemas/Failure"})},
+        },
+    }
+    if in_body := {name: s for name, s in properties.items() if name not in in_url}:
+        needed = [name for name in required if name in in_body]
+        body = {"type": "object", "properties": in_body, "required": needed, "additionalProperties": False}
+        described["requestBody"] = {"required": bool(needed), **_json(body)}
+    return described
+
+
+def _json(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}

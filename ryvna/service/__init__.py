@@ -1,0 +1,1 @@
+"""The async half: the call pipeline, waiting, and the background loops."""

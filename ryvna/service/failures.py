@@ -1,0 +1,24 @@
+import logging
+
+from ryvna_blobs import BlobDamaged
+from ryvna_storage import Damaged, StoreFull
+
+from ..core.errors import Code, RyvnaError
+
+log = logging.getLogger(__name__)
+
+
+def as_refusal(error: Exception) -> RyvnaError:
+    """What a caller is told about an exception. Whatever is not their doing goes to the log."""
+    if isinstance(error, RyvnaError):
+        return error
+    if isinstance(error, Damaged | BlobDamaged):
+        log.error("%s", error)
+        return RyvnaError(Code.DATA_DAMAGED, "Stored data is damaged. Ask the operator to look at the log.")
+    if isinstance(error, StoreFull):
+        log.error("%s", error)
+        return RyvnaError(
+            Code.STORAGE_FULL, "The server's disk is full. Nothing was saved; tell the operator."
+        )
+    log.error("A call failed", exc_info=error)
+    return RyvnaError(Code.INTERNAL, "The server failed. Try again, with the same idempotency_key if any.")

@@ -1,0 +1,104 @@
+"""The background loops. Each sleeps until something is due, so an idle server writes nothing."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from datetime import datetime, timedelta
+
+import trio
+
+from ryvna_storage import Transaction
+
+from ..core import activity, expiry
+from ..core.identity.connections import LAST_USED
+from ..core.messages import leases
+from .service import Service
+
+log = logging.getLogger(__name__)
+
+RESTART_SECONDS = 5
+# Short enough that other writes do not notice.
+SWEEP_STEP = 200
+# Nothing depends on a sweep being on time, so things are left to gather: one commit clears many.
+SWEEP_EVERY = timedelta(minutes=10)
+FLUSH_EVERY = timedelta(minutes=15)
+
+
+@asynccontextmanager
+async def running(service: Service) -> AsyncIterator[None]:
+    """Keep the writer and the loops going. On the way out, every queued write is finished."""
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(service.writer.run)
+        for loop in (notice_other_processes, expire_leases, sweep, flush_last_used):
+            nursery.start_soon(_supervise, loop, service)
+        try:
+            yield
+            await _flush(service)
+        finally:
+            service.writer.close()
+            nursery.cancel_scope.cancel()
+
+
+async def _supervise(loop: Callable[[Service], Awaitable[None]], service: Service) -> None:
+    while True:
+        try:
+            await loop(service)
+        except Exception:
+            log.exception("The background loop %s failed, and will start again", loop.__name__)
+            await trio.sleep(RESTART_SECONDS)
+
+
+async def sleep_until(service: Service, when: datetime) -> None:
+    while (left := (when - service.clock()).total_seconds()) > 0:
+        if await service.wakeups.wait(("clock",), left) == "timed out":
+            return
+
+
+async def notice_other_processes(service: Service) -> None:
+    """Operator commands write to the store directly, and can announce nothing."""
+    seen = None
+    while True:
+        if seen != (seen := service.store.lone_writes()):
+            service.wakeups.announce_all()
+        await trio.sleep(0.5)
+
+
+async def expire_leases(service: Service) -> None:
+    held = service.runtime.leases
+    while True:
+        service.wakeups.announce(held.expire(service.clock()))
+        due = held.next_expiry()
+        seconds = (due - service.clock()).total_seconds() if due else float("inf")
+        await service.wakeups.wait((leases.TOPIC,), seconds)
+
+
+async def sweep(service: Service) -> None:
+    while True:
+        for queue in (expiry, activity):
+            while _is_due(service, queue.next_due):
+                await service.write(lambda tx, now: queue.sweep(tx, now, SWEEP_STEP))  # noqa: B023
+        await sleep_until(service, service.clock() + SWEEP_EVERY)
+
+
+def _is_due(service: Service, next_due: Callable[[Transaction], datetime | None]) -> bool:
+    with service.store.read() as tx:
+        due = next_due(tx)
+    return due is not None and due <= service.clock()
+
+
+async def flush_last_used(service: Service) -> None:
+    while True:
+        await sleep_until(service, service.clock() + FLUSH_EVERY)
+        await _flush(service)
+
+
+async def _flush(service: Service) -> None:
+    unsaved = dict(service.last_used)
+
+    def save(tx: Transaction) -> None:
+        for connection_id, moment in unsaved.items():
+            LAST_USED.put(tx, (connection_id,), moment)
+
+    if unsaved:
+        await service.writer.write(save)
+        service.last_used = dict(service.last_used.items() - unsaved.items())

@@ -1,0 +1,110 @@
+"""The one path of every call: authenticate, rate limit, scope, decode, run."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import trio
+
+from ryvna_storage import Transaction
+
+from ..core.calls.arguments import Arguments
+from ..core.calls.call import Call, Door
+from ..core.calls.operation import Operation
+from ..core.calls.perform import perform, require_scope
+from ..core.errors import Code, RyvnaError
+from ..core.identity import credentials
+from ..core.identity.records import Connection
+from ..core.ids import digest
+from .service import Service
+from .throttle import Throttle, too_many
+
+MOST_WAITING = 16
+# Slow reads share the interpreter with the event loop, so more threads would only starve it.
+SLOW_READERS = 2
+
+
+@dataclass(slots=True)
+class Caller:
+    # The digest of its secret.
+    credential: str
+    connection: Connection
+    door: Door
+    # Returns when the client has gone away.
+    hangup: Callable[[], Awaitable[None]]
+
+
+class Pipeline:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._throttle = Throttle(service.settings.rate_limit, 60)
+        self._waiting: Counter[str] = Counter()
+        self._slow_readers = trio.CapacityLimiter(SLOW_READERS)
+
+    def authenticate(self, secret: str | None, door: Door, hangup: Callable[[], Awaitable[None]]) -> Caller:
+        if not secret:
+            raise RyvnaError(
+                Code.AUTH_REQUIRED, "Send a credential in the header `Authorization: Bearer ...`."
+            )
+        credential, now = digest(secret), self._service.clock()
+        with self._service.store.read() as tx:
+            _, connection = credentials.authenticate(tx, now, credential)
+        self._service.last_used[connection.id] = now
+        return Caller(credential, connection, door, hangup)
+
+    async def call(self, caller: Caller, operation: Operation, sent: Mapping[str, Any]) -> Any:
+        self._throttle.count(caller.connection.id, self._service.clock())
+        require_scope(caller.connection, operation.scope)
+        args = operation.signature.decode(sent)
+        if operation.stores:
+            return await self._service.writer.write(partial(self._perform, caller, operation, args))
+        with self._service.store.read() as tx:
+            call = self._admit(caller, tx)
+            slow = operation.slow_if and operation.slow_if(call, args)
+            result = None if slow else perform(operation, call, args)
+        if slow:
+            return await trio.to_thread.run_sync(
+                self._read, caller, operation, args, limiter=self._slow_readers
+            )
+        self._service.wakeups.announce(tx.topics)
+        if operation.waits_if and (seconds := getattr(args, "wait_seconds", 0)):
+            return await self._wait(caller, operation, args, result, seconds)
+        return result
+
+    async def _wait(
+        self, caller: Caller, operation: Operation, args: Arguments, result: Any, seconds: int
+    ) -> Any:
+        """Read again whenever something happens to the connection or its account, until there is mail."""
+        service, connection, still_empty = self._service, caller.connection, operation.waits_if
+        assert still_empty
+        until = service.clock() + timedelta(seconds=seconds)
+        self._waiting[connection.id] += 1
+        try:
+            outcome = "announced"
+            while outcome == "announced" and still_empty(args, result) and not service.closing:
+                if self._waiting[connection.id] > MOST_WAITING and service.settings.rate_limit:
+                    raise too_many(f"This connection already has {MOST_WAITING} calls waiting.", 1)
+                left = min((until - service.clock()).total_seconds(), seconds)
+                outcome = await service.wakeups.wait(
+                    (connection.id, connection.account_id), left, caller.hangup
+                )
+                result = self._read(caller, operation, args)
+            return result
+        finally:
+            self._waiting[connection.id] -= 1
+
+    def _read(self, caller: Caller, operation: Operation, args: Arguments) -> Any:
+        with self._service.store.read() as tx:
+            return self._perform(caller, operation, args, tx)
+
+    def _perform(self, caller: Caller, operation: Operation, args: Arguments, tx: Transaction) -> Any:
+        return perform(operation, self._admit(caller, tx), args)
+
+    def _admit(self, caller: Caller, tx: Transaction) -> Call:
+        """Check the credential again in the transaction that acts, so that revoking takes effect at once."""
+        now = self._service.clock()
+        account, connection = credentials.authenticate(tx, now, caller.credential)
+        return Call(tx, now, account, connection, self._service.runtime, caller.door)

@@ -1,0 +1,45 @@
+"""What a running server holds: the store, its writer, the clock, and who is waiting for what."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from ryvna_storage import Store, Transaction
+from ryvna_storage.writer import Writer
+
+from ..core.calls import tokens
+from ..core.calls.call import Runtime
+from ..core.messages.leases import Leases
+from ..core.search import index
+from .settings import Settings
+from .wakeups import Wakeups
+
+T = TypeVar("T")
+Clock = Callable[[], datetime]
+
+
+def wall_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+class Service:
+    def __init__(self, settings: Settings, store: Store, clock: Clock = wall_clock) -> None:
+        self.settings = settings
+        self.store = store
+        self.clock = clock
+        self.wakeups = Wakeups()
+        self.writer = Writer(store, self.wakeups.announce)
+        with store.write() as tx:
+            self.runtime = Runtime(tokens.signing_key(tx), Leases())
+            index.ensure_current(tx, settings.search_language)
+        # Not yet in the store: writing these at every call would wear out an SD card.
+        self.last_used: dict[str, datetime] = {}
+        self.closing = False
+
+    async def write(self, change: Callable[[Transaction, datetime], T]) -> T:
+        return await self.writer.write(lambda tx: change(tx, self.clock()))
+
+    def begin_closing(self) -> None:
+        """Have waiting calls answered now, and later ones not wait."""
+        self.closing = True
+        self.wakeups.announce_all()

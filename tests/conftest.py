@@ -1,0 +1,52 @@
+import os
+
+import hypothesis
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from .support.process import Installation  # noqa: E402
+from .support.server import running_server  # noqa: E402
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _private_environment(monkeypatch, tmp_path):
+    """No test sees the settings, data or proxy of the person who runs it."""
+    for name in list(os.environ):
+        if name.startswith(("RYVNA_", "RESEND_", "XDG_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+async def server(tmp_path):
+    """A server in this process, on a real socket and store, with a clock that can jump."""
+    async with running_server(tmp_path / "data") as running:
+        yield running
+
+
+@pytest.fixture
+async def laptop(server):
+    return await server.connect("Laptop", alias="laptop")
+
+
+@pytest.fixture
+async def phone(server, laptop):
+    """A second assistant of the same person."""
+    return await server.connect("Phone", alias="phone")
+
+
+@pytest.fixture
+async def stranger(server):
+    """An assistant of someone else."""
+    return await server.connect("Tablet", account="ben")
+
+
+@pytest.fixture
+def installation(tmp_path):
+    """The real `ryvna` command, with a data folder of its own."""
+    with Installation(tmp_path / "data") as installed:
+        yield installed
