@@ -42,6 +42,8 @@ _PIECE = regex.compile(_WORD, regex.VERSION1)
 # Between "get" and "User", and between "HTTP" and "Server", but not within "URLs".
 _HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=[\p{Lu}\d])(?=\p{Lu}\p{Ll}{2})", regex.VERSION1)
 _UNSEEN = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.VERSION1)
+# Normalising takes time that grows with the square of a pile of marks, and no script piles them this high.
+_SURPLUS_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{8})[\p{M}\uff9e\uff9f]+")
 _LATIN_ACCENT = regex.compile(r"(?<=\p{Latin})\p{M}+")
 # Letters whose accent Unicode does not take apart.
 _PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ħ": "h", "ı": "i"})
@@ -64,7 +66,8 @@ def fold(text: str) -> str:
 def _normalise(text: str) -> str:
     if text.isascii():
         return text
-    return unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).replace("’", "'")
+    visible = _SURPLUS_MARKS.sub(r"\1", _UNSEEN.sub("", text))
+    return unicodedata.normalize("NFKC", visible).replace("’", "'")
 
 
 class Analyser:
@@ -95,7 +98,8 @@ class Analyser:
         return tuple(self._split(chunk))
 
     def _split(self, chunk: str) -> Iterator[Word]:
-        for characters, identifier in _TOKEN.findall(_normalise(chunk)):
+        for token in _TOKEN.finditer(_normalise(chunk)):
+            characters, identifier = token.groups()
             if characters:
                 for gram in (*characters, *map("".join, pairwise(characters))):
                     yield gram, gram

@@ -14,6 +14,8 @@ _MARGIN = (EXCERPT_CHARACTERS - _PASSAGE) // 2
 _SPACE = re.compile(r"\s")
 # How far a cut moves to fall between words.
 _SLACK = 30
+# Once a passage has matched, the search for a better one ends after this many.
+_ENOUGH_TRIES = 16
 
 
 def excerpt(content: str, analyser: Analyser, weights: Mapping[Word, int]) -> str:
@@ -34,8 +36,8 @@ def _best_start(content: str, analyser: Analyser, weights: Mapping[Word, int]) -
         for start in [start for start, passage in zip(starts, folded, strict=True) if beginning in passage]:
             bounds[start] += weight
     best_score = best_start = 0
-    for start in sorted(starts, key=bounds.__getitem__, reverse=True):
-        if bounds[start] <= best_score:
+    for tried, start in enumerate(sorted(starts, key=bounds.__getitem__, reverse=True)):
+        if bounds[start] <= best_score or (best_score and tried >= _ENOUGH_TRIES):
             break
         terms = {term for _, term in analyser.words(_between_words(content, start, start + _PASSAGE))}
         score = sum(weight for (_, term), weight in weights.items() if term in terms)

@@ -20,7 +20,7 @@ _NO_QUERY = ("", "*")
 
 # Within all of these, the worst search takes about ten milliseconds.
 _QUICK_QUERY_CHARACTERS = 200
-_QUICK_LONG_CHARACTERS = 16_000
+_QUICK_LONG_CHARACTERS = 4000
 _QUICK_POSTINGS = 500_000
 
 
