@@ -256,7 +256,7 @@ async def test_an_assistant_can_write_to_the_owner(server, laptop):
 
 
 async def test_a_deleted_message_leaves_only_a_marker_in_its_thread(server, laptop, phone, stranger):
-    sent = [await send(laptop, "@phone", body) for body in ("a", "secret", "c")]
+    sent = [await send(laptop, "@phone", body) for body in ("a", "regretted", "c")]
     with pytest.raises(RyvnaError, match="No such message"):
         await server.as_owner(delete_message, sent[1]["message_id"], account="ben")
     for _ in range(2):
@@ -276,4 +276,4 @@ async def test_a_deleted_message_leaves_only_a_marker_in_its_thread(server, lapt
         "acknowledged": 2,
         "pending": 0,
     }
-    assert b"secret" not in repr(server.contents()).encode()
+    assert b"regretted" not in repr(server.contents()).encode()

@@ -69,7 +69,7 @@ class Sdk:
         return response
 
     async def _list_tools(self, context: ServerRequestContext[Any], params: object) -> Any:
-        return {"tools": tools_for(_visit(context).caller.connection.scopes)}
+        return {"resultType": "complete", "tools": tools_for(_visit(context).caller.connection.scopes)}
 
     async def _call_tool(
         self, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
