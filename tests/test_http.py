@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from ryvna.core.catalog import OPERATIONS
-from ryvna.server import hosting
+from ryvna.server import gate, hosting
 
 from .support.server import running_server
 
@@ -128,3 +128,14 @@ async def test_sockets_are_closed_when_asked_or_idle(tmp_path, monkeypatch, path
                         f"GET {path} HTTP/1.1\r\nHost: localhost\r\n{header}\r\n\r\n".encode()
                     )
                     assert b"".join([data async for data in stream]).endswith(b"}")
+
+
+async def test_a_body_that_stops_arriving_is_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr(gate, "STALL_SECONDS", 0.02)
+    async with running_server(tmp_path) as server:
+        key = (await server.connect("Laptop")).key
+        async with await trio.open_tcp_stream("127.0.0.1", server.port) as stream:
+            head = f"POST /api/mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n"
+            await stream.send_all(f"{head}Content-Length: 10\r\n\r\n{{".encode())
+            with trio.fail_after(30):
+                assert b"".join([data async for data in stream]).startswith(b"HTTP/1.1 408")

@@ -7,7 +7,8 @@ into place and its folder synced: after a crash it is there whole or not at all.
 import hashlib
 import os
 from pathlib import Path
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32
 
 CHUNK_BYTES = 64 * 1024
 _CHECKSUM_BYTES = 4

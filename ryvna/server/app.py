@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from typing import cast
 
 import quart
+import trio
 from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException
 
@@ -23,7 +24,7 @@ from .rest.endpoint import RestEndpoint
 
 
 @asynccontextmanager
-async def open_app(service: Service) -> AsyncIterator[QuartTrio]:
+async def open_app(service: Service) -> AsyncIterator[Gate]:
     app = QuartTrio("ryvna", static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_BODY
 
@@ -40,10 +41,11 @@ async def open_app(service: Service) -> AsyncIterator[QuartTrio]:
 
     pipeline = Pipeline(service)
     mcp = McpEndpoint(pipeline)
-    gate = Gate(Addresses(service.settings), mcp, RestEndpoint(pipeline), cast(Asgi, app.asgi_app))
-    app.asgi_app = gate  # type: ignore[method-assign, assignment]
-    async with mcp.running():
-        yield app
+    gate = Gate(Addresses(service.settings), mcp, RestEndpoint(pipeline), cast(Asgi, app))
+    async with mcp.running(), trio.open_nursery() as nursery:
+        nursery.start_soon(gate.drop_stalled_requests)
+        yield gate
+        nursery.cancel_scope.cancel()
 
 
 def _http_refusal(error: HTTPException) -> RyvnaError:

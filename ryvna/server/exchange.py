@@ -1,9 +1,9 @@
 """One HTTP request and its response, straight on ASGI, for the paths where a framework costs too much."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import trio
 
 from ..core.errors import Code, RyvnaError, invalid
@@ -16,29 +16,31 @@ Asgi = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = tuple[tuple[bytes, bytes], ...]
 
 LARGEST_BODY = 1 << 20
-BODY_SECONDS = 60
 # How long a refused client may go on sending. Closing on it at once would reset the socket and lose the answer.
 LINGER_SECONDS = 3
 
 JSON: Headers = ((b"content-type", b"application/json"),)
+_CLOSE: Headers = ((b"content-length", b"0"), (b"connection", b"close"))
 
 
-@dataclass(slots=True)
-class Response:
+class Response(msgspec.Struct):
     status: int
     body: bytes
     headers: Headers = JSON
 
 
 class Request:
-    __slots__ = ("_complete", "_gone", "_receive", "headers", "origin", "scope")
+    __slots__ = ("_complete", "_gone", "_receive", "headers", "origin", "scope", "send", "silent_rounds")
     # The scheme and host for links in the answer.
     origin: str
 
-    def __init__(self, scope: Scope, receive: Receive) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self._receive = receive
+        self.send = send
+        # While a piece of the body is awaited, how often the gate has looked and found it still missing.
+        self.silent_rounds: int | None = None
         self._complete = self._gone = False
 
     def header(self, name: bytes) -> str:
@@ -53,20 +55,28 @@ class Request:
         declared = self.headers.get(b"content-length", b"")
         size = int(declared) if declared.isdigit() else 0
         body = bytearray()
-        with trio.move_on_after(BODY_SECONDS):
-            while max(size, len(body)) <= LARGEST_BODY:
-                if self._complete:
-                    return bytes(body)
-                body += await self.chunk()
-            raise RyvnaError(Code.TOO_LARGE, "A request body can hold 1 MiB. Send less at once.")
-        raise invalid(f"The request body did not arrive within {BODY_SECONDS} seconds.")
+        while size <= LARGEST_BODY >= len(body):
+            if self._complete:
+                return bytes(body)
+            body += await self.chunk()
+        raise RyvnaError(Code.TOO_LARGE, "A request body can hold 1 MiB. Send less at once.")
 
     async def chunk(self) -> bytes:
+        self.silent_rounds = 0
         message = await self._next()
+        self.silent_rounds = None
         if self._gone:
             raise invalid("The request was cut off.")
         chunk: bytes = message["body"]
         return chunk
+
+    async def give_up(self) -> None:
+        """End the exchange from outside. Whoever awaits the body then learns that it was cut off."""
+        if self.silent_rounds is None:
+            return
+        self._gone = True
+        await self.send({"type": "http.response.start", "status": 408, "headers": _CLOSE})
+        await self.send({"type": "http.response.body"})
 
     async def hangup(self) -> None:
         """Return when the client has gone, dropping whatever else it sends."""
@@ -75,26 +85,27 @@ class Request:
 
     async def _next(self) -> Message:
         message = await self._receive()
-        self._gone = message["type"] == "http.disconnect"
+        self._gone = self._gone or message["type"] == "http.disconnect"
         self._complete = not message.get("more_body")
         return message
 
-    async def respond(self, send: Send, response: Response) -> None:
+    async def respond(self, response: Response) -> None:
+        if self._gone:
+            return
         headers = (*response.headers, (b"content-length", b"%d" % len(response.body)))
-        await send({"type": "http.response.start", "status": response.status, "headers": headers})
-        if self._complete:
-            await send({"type": "http.response.body", "body": response.body})
-        else:
-            await send({"type": "http.response.body", "body": response.body, "more_body": True})
-            await self.finish(send)
+        await self.send({"type": "http.response.start", "status": response.status, "headers": headers})
+        await self.send(
+            {"type": "http.response.body", "body": response.body, "more_body": not self._complete}
+        )
+        if not self._complete:
+            await self._finish_unread()
 
-    async def finish(self, send: Send) -> None:
-        """End a response to a request whose body may not have been read."""
+    async def _finish_unread(self) -> None:
         with trio.move_on_after(LINGER_SECONDS):
             while not self._complete:
                 await self._next()
         async with trio.open_nursery() as nursery:
             # Hypercorn cannot end the exchange while its queue of unread pieces is full.
             nursery.start_soon(self.hangup)
-            await send({"type": "http.response.body"})
+            await self.send({"type": "http.response.body"})
             nursery.cancel_scope.cancel()

@@ -11,6 +11,8 @@ from .rest.endpoint import RestEndpoint
 
 # Closing a socket is quick, but a shield must never be open-ended.
 _CLOSE_SECONDS = 5
+# A request is dropped when its body has not moved for a whole round of this length.
+STALL_SECONDS = 60
 
 
 class Gate:
@@ -19,11 +21,13 @@ class Gate:
         self._mcp = mcp
         self._rest = rest
         self._pages = pages
+        self._open: set[Request] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._pages(scope, receive, send)
-        request, path = Request(scope, receive), scope["path"]
+        request, path = Request(scope, receive, send), scope["path"]
+        self._open.add(request)
         try:
             self._check_addresses(request)
             if path in ("/api/mcp", "/api/mcp/"):
@@ -34,9 +38,22 @@ class Gate:
                 response = None
         except Exception as error:
             response = envelope.refusal(as_refusal(error))
+        finally:
+            self._open.remove(request)
         if response is None:
             return await self._pages(scope, receive, _closing_properly(send))
-        return await request.respond(send, response)
+        return await request.respond(response)
+
+    async def drop_stalled_requests(self) -> None:
+        """One timer for all, because a deadline for each request would add a twentieth to a call."""
+        async with trio.open_nursery() as nursery:
+            while True:
+                await trio.sleep(STALL_SECONDS)
+                for request in self._open:
+                    if request.silent_rounds is not None:
+                        request.silent_rounds += 1
+                        if request.silent_rounds == 2:
+                            nursery.start_soon(request.give_up)
 
     def _check_addresses(self, request: Request) -> None:
         host = request.header(b"host")

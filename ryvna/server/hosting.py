@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 from collections.abc import Awaitable, Callable
 
 import hypercorn.trio
@@ -55,7 +56,9 @@ def hypercorn_config(listener: socket.socket) -> Config:
 
 
 def tune_runtime() -> None:
-    """What was built at start-up lives for good, so the garbage collector need not look at it again."""
+    # The event loop gives up the interpreter at every read of the store, and should soon have it back.
+    sys.setswitchinterval(0.0005)
+    # What was built at start-up lives for good, so the garbage collector need not look at it again.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
 

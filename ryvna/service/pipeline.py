@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
+import msgspec
 import trio
 
 from ryvna_storage import Transaction
@@ -17,7 +17,7 @@ from ..core.calls.operation import Operation
 from ..core.calls.perform import perform, require_scope
 from ..core.errors import Code, RyvnaError
 from ..core.identity import credentials
-from ..core.identity.records import Connection
+from ..core.identity.records import Account, Connection
 from ..core.ids import digest
 from .service import Service
 from .throttle import Throttle, too_many
@@ -27,11 +27,13 @@ MOST_WAITING = 16
 SLOW_READERS = 2
 
 
-@dataclass(slots=True)
-class Caller:
+class Caller(msgspec.Struct):
     # The digest of its secret.
     credential: str
+    account: Account
     connection: Connection
+    # The state of the store in which the credential was checked.
+    snapshot: int
     door: Door
     # Returns when the client has gone away.
     hangup: Callable[[], Awaitable[None]]
@@ -51,25 +53,30 @@ class Pipeline:
             )
         credential, now = digest(secret), self._service.clock()
         with self._service.store.read() as tx:
-            _, connection = credentials.authenticate(tx, now, credential)
-        self._service.last_used[connection.id] = now
-        return Caller(credential, connection, door, hangup)
+            account, connection = credentials.authenticate(tx, now, credential)
+            self._service.last_used[connection.id] = now
+            return Caller(credential, account, connection, tx.snapshot, door, hangup)
 
     async def call(self, caller: Caller, operation: Operation, sent: Mapping[str, Any]) -> Any:
-        self._throttle.count(caller.connection.id, self._service.clock())
+        service = self._service
+        now = service.clock()
+        self._throttle.count(caller.connection.id, now)
         require_scope(caller.connection, operation.scope)
         args = operation.signature.decode(sent)
         if operation.stores:
-            return await self._service.writer.write(partial(self._perform, caller, operation, args))
-        with self._service.store.read() as tx:
-            call = self._admit(caller, tx)
+            return await service.writer.write(partial(self._perform, caller, operation, args))
+        with service.store.read() as tx:
+            if tx.snapshot == caller.snapshot:
+                call = Call(tx, now, caller.account, caller.connection, service.runtime, caller.door)
+            else:
+                call = self._admit(caller, tx)
             slow = operation.slow_if and operation.slow_if(call, args)
             result = None if slow else perform(operation, call, args)
         if slow:
             return await trio.to_thread.run_sync(
                 self._read, caller, operation, args, limiter=self._slow_readers
             )
-        self._service.wakeups.announce(tx.topics)
+        service.wakeups.announce(tx.topics)
         if operation.waits_if and (seconds := getattr(args, "wait_seconds", 0)):
             return await self._wait(caller, operation, args, result, seconds)
         return result

@@ -7,9 +7,9 @@ key and that MessagePack, because LMDB itself would hand back a flipped bit with
 
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
-from zlib import crc32
 
 import msgspec
+from zlib_ng.zlib_ng import crc32
 
 from .errors import Damaged
 from .transaction import Transaction
@@ -47,7 +47,7 @@ class Table(Generic[K, V]):
         stored = tx.raw.get(packed, None, tx.databases[self.name])
         if stored is None:
             return None
-        if crc32(stored, crc32(packed)) != _INTACT:
+        if crc32(packed + stored) != _INTACT:
             raise Damaged(self.name, packed)
         value: V = self._decode(stored[:-4])
         return value
@@ -61,7 +61,7 @@ class Table(Generic[K, V]):
 
     def put(self, tx: Transaction, key: K, value: V) -> None:
         packed, payload = pack(key), _encode(value)
-        checksum = crc32(payload, crc32(packed)).to_bytes(4, "little")
+        checksum = crc32(packed + payload).to_bytes(4, "little")
         tx.raw.put(packed, payload + checksum, db=tx.databases[self.name])
 
     def delete(self, tx: Transaction, key: K) -> bool:
@@ -82,7 +82,7 @@ class Table(Generic[K, V]):
         for key, stored in cursor.iterprev() if reverse else cursor.iternext():
             if not key.startswith(start):
                 return
-            if crc32(stored, crc32(key)) != _INTACT:
+            if crc32(key + stored) != _INTACT:
                 raise Damaged(self.name, key)
             yield decode(stored[:-4])
 

@@ -13,6 +13,11 @@ class Transaction:
         self.databases = databases
         self.topics: list[str] = []
 
+    @property
+    def snapshot(self) -> int:
+        """Two readers with the same number see the same data, whichever process wrote it."""
+        return self.raw.id()
+
     def announce(self, topic: str) -> None:
         """Have those who wait on `topic` woken, if and when this transaction commits."""
         self.topics.append(topic)

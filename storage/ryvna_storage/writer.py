@@ -5,6 +5,7 @@ that one which raises is rolled back alone. It commits once, and only then answe
 disk syncs the next batch gathers, so batches grow with the load and there is no timer.
 """
 
+import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -18,6 +19,10 @@ T = TypeVar("T")
 
 # Callers wait for room beyond this, and a batch is never larger.
 QUEUE_LENGTH = 128
+# LMDB lets go of the interpreter at every get and put, and two busy threads then spend more on passing it
+# back and forth than on their work. So the event loop stands still, for at most this long, while a batch's
+# changes run. It never waits for the disk.
+STAND_ASIDE_SECONDS = 0.003
 
 
 class _Job(Generic[T]):
@@ -35,8 +40,6 @@ class Writer:
         self._store = store
         self._announce = announce
         self._submit, self._queue = trio.open_memory_channel[_Job[Any]](QUEUE_LENGTH)
-        # Its own limiter, so that busy worker threads never hold up a commit.
-        self._thread = trio.CapacityLimiter(1)
 
     async def write(self, change: Callable[[Transaction], T]) -> T:
         """Run `change` and return its result once it is on disk. Cancelling leaves a queued change to run."""
@@ -56,14 +59,28 @@ class Writer:
             async for first in self._queue:
                 waiting = self._queue.statistics().current_buffer_used
                 batch = [first, *(self._queue.receive_nowait() for _ in range(waiting))]
-                self._announce(await trio.to_thread.run_sync(self._commit, batch, limiter=self._thread))
+                self._announce(await self._commit_in_thread(batch))
                 for job in batch:
                     job.done.set()
 
     def close(self) -> None:
         self._submit.close()
 
-    def _commit(self, batch: list[_Job[Any]]) -> list[str]:
+    async def _commit_in_thread(self, batch: list[_Job[Any]]) -> list[str]:
+        changed, token, task = (
+            threading.Event(),
+            trio.lowlevel.current_trio_token(),
+            trio.lowlevel.current_task(),
+        )
+        trio.lowlevel.start_thread_soon(
+            lambda: self._commit(batch, changed),
+            lambda outcome: token.run_sync_soon(trio.lowlevel.reschedule, task, outcome),
+        )
+        changed.wait(STAND_ASIDE_SECONDS)
+        topics: list[str] = await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
+        return topics
+
+    def _commit(self, batch: list[_Job[Any]], changed: threading.Event) -> list[str]:
         topics: list[str] = []
         try:
             with self._store._exclusive() as parent:
@@ -76,6 +93,7 @@ class Writer:
                         job.error = write_failure(error)
                     except Exception as error:
                         job.error = error
+                changed.set()
         except Exception as error:
             # Refusals too: they were judged against changes that never happened.
             for job in batch:

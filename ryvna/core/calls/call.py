@@ -1,19 +1,17 @@
-from dataclasses import dataclass
+import msgspec
 
 from ..identity.records import Actor
 from ..messages.leases import Leases
 
 
-@dataclass(slots=True, frozen=True)
-class Runtime:
+class Runtime(msgspec.Struct, frozen=True):
     """What operations use of the running server."""
 
     signing_key: bytes
     leases: Leases
 
 
-@dataclass(slots=True, frozen=True)
-class Door:
+class Door(msgspec.Struct, frozen=True):
     """How a call came in."""
 
     # The scheme and host that links in the answer start with.
@@ -21,7 +19,6 @@ class Door:
     page_bytes: int
 
 
-@dataclass(slots=True)
 class Call(Actor):
     """Everything an operation is given besides its arguments."""
 

@@ -1,6 +1,7 @@
 """A page ends at `limit` items or the door's byte bound, and always holds at least one whole item."""
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Protocol, TypeVar
 
 import msgspec
@@ -11,6 +12,7 @@ from ..errors import Code, RyvnaError
 from . import tokens
 from .call import Call
 
+R = TypeVar("R")
 T = TypeVar("T")
 
 _encode = msgspec.json.Encoder().encode
@@ -37,21 +39,25 @@ def paginate(
 
     `after` is empty for a first page. `purpose` names the list and its filters: cursors fit no other.
     """
-    items, last, has_more = fill(call, args.limit, rows(read_cursor(call, purpose, args.cursor)))
-    return has_more, tokens.sign(call, purpose, last) if has_more else None, items
+    after = read_cursor(call, purpose, args.cursor)
+    items, last, has_more = fill(call, args.limit, rows(after), itemgetter(1))
+    return has_more, tokens.sign(call, purpose, last[0]) if last and has_more else None, items
 
 
-def fill(call: Call, limit: int, rows: Iterable[tuple[Key, T]]) -> tuple[list[T], Key, bool]:
-    """The items that fit on a page, the place of the last of them, and whether any are left."""
+def fill(call: Call, limit: int, rows: Iterable[R], view: Callable[[R], T]) -> tuple[list[T], R | None, bool]:
+    """The views of the rows that fit on a page, the last of those rows, and whether any are left."""
     items: list[T] = []
-    last: Key = ()
+    last = None
     room = call.door.page_bytes
-    for place, item in rows:
+    for row in rows:
+        if len(items) == limit:
+            return items, last, True
+        item = view(row)
         room -= len(_encode(item))
-        if items and (room < 0 or len(items) == limit):
+        if room < 0 and items:
             return items, last, True
         items.append(item)
-        last = place
+        last = row
     return items, last, False
 
 

@@ -1,6 +1,5 @@
 """Who is who: a person's account, an assistant's connection to it, and the pair of them acting."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -84,8 +83,7 @@ ACCOUNTS: Table[tuple[str], Account] = SCHEMA.table("accounts", Account)
 CONNECTIONS: Table[tuple[str, str], Connection] = SCHEMA.table("connections", Connection)
 
 
-@dataclass(slots=True)
-class Actor:
+class Actor(msgspec.Struct):
     """A connection of an account, acting in one transaction at one moment."""
 
     tx: Transaction

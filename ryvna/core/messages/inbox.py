@@ -1,12 +1,11 @@
 """Reading never consumes: a page comes with a receipt, and only that receipt moves the reader on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import takewhile
 from typing import Annotated, TypeVar, cast
 
 import msgspec
 from msgspec import Meta
-
-from ryvna_storage import Key
 
 from ..calls import paging, tokens
 from ..calls.call import Call
@@ -34,21 +33,16 @@ def read(
     """
     if args.cursor is None:
         end = mailbox.head(call.tx, box)
+        rows = mailbox.LOG.scan(call.tx, (box,), (start,))
     else:
         shown, end = cast(tuple[int, int], paging.read_cursor(call, f"page {box}", args.cursor))
         start = max(start, shown)
-
-    def rows() -> Iterator[tuple[Key, T]]:
-        for message in mailbox.LOG.scan(call.tx, (box,), (start,)):
-            if message.seq > end:
-                return
-            yield (message.seq,), view(message)
-
-    messages, last, has_more = paging.fill(call, args.limit, rows())
-    if peek or not messages:
+        rows = takewhile(lambda message: message.seq <= end, mailbox.LOG.scan(call.tx, (box,), (start,)))
+    messages, last, has_more = paging.fill(call, args.limit, rows, view)
+    if peek or last is None:
         return has_more, None, messages, None
-    cursor = tokens.sign(call, f"page {box}", (*last, end)) if has_more else None
-    return has_more, cursor, messages, tokens.sign(call, f"receipt {box}", (start, *last))
+    cursor = tokens.sign(call, f"page {box}", (last.seq, end)) if has_more else None
+    return has_more, cursor, messages, tokens.sign(call, f"receipt {box}", (start, last.seq))
 
 
 def acknowledge(call: Call, box: str, at: Position, receipt: str) -> Acknowledged:
