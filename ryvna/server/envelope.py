@@ -11,7 +11,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def success(data: Any) -> bytes:
-    return b'{"ok":true,"data":%b}' % _encode(data)
+    return _encode({"ok": True, "data": data})
 
 
 def failure(error: RyvnaError) -> bytes:

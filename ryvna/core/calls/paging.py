@@ -1,7 +1,6 @@
 """A page ends at `limit` items or the door's byte bound, and always holds at least one whole item."""
 
 from collections.abc import Callable, Iterable
-from operator import itemgetter
 from typing import Protocol, TypeVar
 
 import msgspec
@@ -12,7 +11,6 @@ from ..errors import Code, RyvnaError
 from . import tokens
 from .call import Call
 
-R = TypeVar("R")
 T = TypeVar("T")
 
 _encode = msgspec.json.Encoder().encode
@@ -39,25 +37,28 @@ def paginate(
 
     `after` is empty for a first page. `purpose` names the list and its filters: cursors fit no other.
     """
-    after = read_cursor(call, purpose, args.cursor)
-    items, last, has_more = fill(call, args.limit, rows(after), itemgetter(1))
-    return has_more, tokens.sign(call, purpose, last[0]) if last and has_more else None, items
+    items, last, has_more = _fill(call, args.limit, rows(read_cursor(call, purpose, args.cursor)))
+    return has_more, tokens.sign(call, purpose, last) if has_more else None, items
 
 
-def fill(call: Call, limit: int, rows: Iterable[R], view: Callable[[R], T]) -> tuple[list[T], R | None, bool]:
-    """The views of the rows that fit on a page, the last of those rows, and whether any are left."""
+def trimmed(call: Call, items: list[T]) -> list[T]:
+    """As many of the items as fit on a page, for when most often all of them do."""
+    if len(_encode(items)) <= call.door.page_bytes:
+        return items
+    return _fill(call, len(items), (((), item) for item in items))[0]
+
+
+def _fill(call: Call, limit: int, rows: Iterable[tuple[Key, T]]) -> tuple[list[T], Key, bool]:
+    """The items that fit on a page, the place of the last of them, and whether any are left."""
     items: list[T] = []
-    last = None
+    last: Key = ()
     room = call.door.page_bytes
-    for row in rows:
-        if len(items) == limit:
-            return items, last, True
-        item = view(row)
+    for place, item in rows:
         room -= len(_encode(item))
-        if room < 0 and items:
+        if items and (room < 0 or len(items) == limit):
             return items, last, True
         items.append(item)
-        last = row
+        last = place
     return items, last, False
 
 

@@ -1,7 +1,6 @@
 """Reading never consumes: a page comes with a receipt, and only that receipt moves the reader on."""
 
 from collections.abc import Callable
-from itertools import takewhile
 from typing import Annotated, TypeVar, cast
 
 import msgspec
@@ -33,16 +32,21 @@ def read(
     """
     if args.cursor is None:
         end = mailbox.head(call.tx, box)
-        rows = mailbox.LOG.scan(call.tx, (box,), (start,))
     else:
         shown, end = cast(tuple[int, int], paging.read_cursor(call, f"page {box}", args.cursor))
         start = max(start, shown)
-        rows = takewhile(lambda message: message.seq <= end, mailbox.LOG.scan(call.tx, (box,), (start,)))
-    messages, last, has_more = paging.fill(call, args.limit, rows, view)
-    if peek or last is None:
+    found = mailbox.LOG.take(call.tx, (box,), (start,), args.limit, call.door.page_bytes)
+    while found and found[-1].seq > end:
+        found.pop()
+    if not found:
+        return False, None, [], None
+    messages = paging.trimmed(call, list(map(view, found)))
+    last = found[len(messages) - 1].seq
+    has_more = mailbox.holds_any(call.tx, box, last, end)
+    if peek:
         return has_more, None, messages, None
-    cursor = tokens.sign(call, f"page {box}", (last.seq, end)) if has_more else None
-    return has_more, cursor, messages, tokens.sign(call, f"receipt {box}", (start, last.seq))
+    cursor = tokens.sign(call, f"page {box}", (last, end)) if has_more else None
+    return has_more, cursor, messages, tokens.sign(call, f"receipt {box}", (start, last))
 
 
 def acknowledge(call: Call, box: str, at: Position, receipt: str) -> Acknowledged:
@@ -53,8 +57,7 @@ def acknowledge(call: Call, box: str, at: Position, receipt: str) -> Acknowledge
             "This receipt is not valid here. Read this inbox again, and copy the page's receipt exactly.",
         )
     start, end = cast(tuple[int, int], signed)
-    # Messages that were deleted between the position and the page leave no gap.
-    if start > at.seq and (skipped := mailbox.LOG.first(call.tx, (box,), (at.seq,))) and skipped.seq <= start:
+    if mailbox.holds_any(call.tx, box, at.seq, start):
         raise RyvnaError(
             Code.ACK_GAP, "An earlier page is not acknowledged. Acknowledge pages in order, oldest first."
         )

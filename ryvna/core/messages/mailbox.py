@@ -60,6 +60,12 @@ def head(tx: Transaction, mailbox: str) -> int:
     return HEADS.get(tx, (mailbox,)) or 0
 
 
+def holds_any(tx: Transaction, mailbox: str, after: int, through: int) -> bool:
+    """Whether a message in that range is still there."""
+    following = LOG.first(tx, (mailbox,), (after,)) if after < through else None
+    return following is not None and following.seq <= through
+
+
 def deliver(sender: Actor, message: Message) -> None:
     """Append a message whose `seq` is one past its mailbox's head."""
     tx, place = sender.tx, (message.mailbox, message.seq)
