@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench docs pins
+.PHONY: run test test-install lint bench docs pins
 
 run: $(VENV)/.installed
 	@$(BIN)/ryvna serve $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest $(ARGS)
+
+test-install: $(VENV)/.installed-dev
+	$(BIN)/pytest -m install
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -13,8 +13,10 @@ hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _private_environment(monkeypatch, tmp_path):
+def _private_environment(request, monkeypatch, tmp_path):
     """No test sees the settings, data or proxy of the person who runs it."""
+    if request.node.get_closest_marker("install"):
+        return  # Installers need the person's own way to a package index.
     for name in list(os.environ):
         if name.startswith(("RYVNA_", "RESEND_", "XDG_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
