@@ -1,8 +1,8 @@
 import random
-from dataclasses import replace
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
 from ryvna.core.memory import changes, owner
 from ryvna.core.search import index

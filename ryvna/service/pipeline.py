@@ -17,7 +17,8 @@ from ..core.calls.operation import Operation
 from ..core.calls.perform import perform, require_scope
 from ..core.errors import Code, RyvnaError
 from ..core.identity import credentials
-from ..core.identity.records import Account, Connection
+from ..core.identity.credentials import Holder
+from ..core.identity.records import Connection
 from ..core.ids import digest
 from .service import Service
 from .throttle import Throttle, too_many
@@ -30,10 +31,7 @@ SLOW_READERS = 2
 class Caller(msgspec.Struct):
     # The digest of its secret.
     credential: str
-    account: Account
     connection: Connection
-    # The state of the store in which the credential was checked.
-    snapshot: int
     door: Door
     # Returns when the client has gone away.
     hangup: Callable[[], Awaitable[None]]
@@ -45,6 +43,9 @@ class Pipeline:
         self._throttle = Throttle(service.settings.rate_limit, 60)
         self._waiting: Counter[str] = Counter()
         self._slow_readers = trio.CapacityLimiter(SLOW_READERS)
+        # Who holds each credential, for as long as the store stays as it was in that snapshot.
+        self._snapshot = 0
+        self._holders: dict[str, Holder] = {}
 
     def authenticate(self, secret: str | None, door: Door, hangup: Callable[[], Awaitable[None]]) -> Caller:
         if not secret:
@@ -53,30 +54,28 @@ class Pipeline:
             )
         credential, now = digest(secret), self._service.clock()
         with self._service.store.read() as tx:
-            account, connection = credentials.authenticate(tx, now, credential)
-            self._service.last_used[connection.id] = now
-            return Caller(credential, account, connection, tx.snapshot, door, hangup)
+            holder = self._holder(tx, credential)
+        credentials.admit(holder, now)
+        self._service.last_used[holder.connection.id] = now
+        return Caller(credential, holder.connection, door, hangup)
 
     async def call(self, caller: Caller, operation: Operation, sent: Mapping[str, Any]) -> Any:
         service = self._service
-        now = service.clock()
-        self._throttle.count(caller.connection.id, now)
+        self._throttle.count(caller.connection.id, service.clock())
         require_scope(caller.connection, operation.scope)
         args = operation.signature.decode(sent)
         if operation.stores:
             return await service.writer.write(partial(self._perform, caller, operation, args))
         with service.store.read() as tx:
-            if tx.snapshot == caller.snapshot:
-                call = Call(tx, now, caller.account, caller.connection, service.runtime, caller.door)
-            else:
-                call = self._admit(caller, tx)
+            call = self._admit(caller, tx, self._holder(tx, caller.credential))
             slow = operation.slow_if and operation.slow_if(call, args)
             result = None if slow else perform(operation, call, args)
         if slow:
             return await trio.to_thread.run_sync(
                 self._read, caller, operation, args, limiter=self._slow_readers
             )
-        service.wakeups.announce(tx.topics)
+        if tx.topics:
+            service.wakeups.announce(tx.topics)
         if operation.waits_if and (seconds := getattr(args, "wait_seconds", 0)):
             return await self._wait(caller, operation, args, result, seconds)
         return result
@@ -108,10 +107,18 @@ class Pipeline:
             return self._perform(caller, operation, args, tx)
 
     def _perform(self, caller: Caller, operation: Operation, args: Arguments, tx: Transaction) -> Any:
-        return perform(operation, self._admit(caller, tx), args)
+        return perform(operation, self._admit(caller, tx, credentials.look_up(tx, caller.credential)), args)
 
-    def _admit(self, caller: Caller, tx: Transaction) -> Call:
+    def _admit(self, caller: Caller, tx: Transaction, holder: Holder) -> Call:
         """Check the credential again in the transaction that acts, so that revoking takes effect at once."""
         now = self._service.clock()
-        account, connection = credentials.authenticate(tx, now, caller.credential)
-        return Call(tx, now, account, connection, self._service.runtime, caller.door)
+        credentials.admit(holder, now)
+        return Call(tx, now, holder.account, holder.connection, self._service.runtime, caller.door)
+
+    def _holder(self, tx: Transaction, credential: str) -> Holder:
+        """Only for reads on the event loop."""
+        if self._snapshot != tx.snapshot:
+            self._snapshot, self._holders = tx.snapshot, {}
+        if credential not in self._holders:
+            self._holders[credential] = credentials.look_up(tx, credential)
+        return self._holders[credential]

@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta
 
+import msgspec
+
 from ryvna_storage import Record, Table, Transaction
 
 from ..errors import Code, RyvnaError
@@ -30,18 +32,30 @@ def issue_key(tx: Transaction, connection: Connection) -> str:
     return key
 
 
-def authenticate(tx: Transaction, now: datetime, secret_digest: str) -> tuple[Account, Connection]:
+class Holder(msgspec.Struct, frozen=True):
+    """Whose a credential is. Whether it still works is for `admit` to say."""
+
+    credential: Credential
+    connection: Connection
+    account: Account
+
+
+def look_up(tx: Transaction, secret_digest: str) -> Holder:
     credential = CREDENTIALS.get(tx, (secret_digest,))
     if credential is None:
         raise _invalid("This credential is not known here.")
+    return holder_of(tx, credential)
+
+
+def holder_of(tx: Transaction, credential: Credential) -> Holder:
     connection = CONNECTIONS.require(tx, (credential.account_id, credential.connection_id))
-    if connection.generation != credential.generation:
+    return Holder(credential, connection, ACCOUNTS.require(tx, (credential.account_id,)))
+
+
+def admit(holder: Holder, now: datetime) -> None:
+    connection = holder.connection
+    if connection.generation != holder.credential.generation:
         raise _invalid("This credential has been replaced by a newer one.")
-    return admit(tx, now, connection), connection
-
-
-def admit(tx: Transaction, now: datetime, connection: Connection) -> Account:
-    """The connection's account, if both may still be used."""
     match connection.state(now):
         case "revoked":
             raise RyvnaError(
@@ -49,10 +63,8 @@ def admit(tx: Transaction, now: datetime, connection: Connection) -> Account:
             )
         case "expired":
             raise _invalid("This credential has expired.")
-    account = ACCOUNTS.require(tx, (connection.account_id,))
-    if account.suspended:
+    if holder.account.suspended:
         raise RyvnaError(Code.ACCOUNT_SUSPENDED, "This account is suspended. Ask the server's administrator.")
-    return account
 
 
 def _invalid(why: str) -> RyvnaError:

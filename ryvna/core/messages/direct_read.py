@@ -36,9 +36,10 @@ def _viewer(call: Call) -> Callable[[Message], DirectMessage]:
     senders: dict[str, Party] = {}
 
     def view(m: Message) -> DirectMessage:
-        if m.sender_id not in senders:
-            senders[m.sender_id] = party(CONNECTIONS.require(call.tx, (call.account.id, m.sender_id)))
-        sender = senders[m.sender_id]
+        if (sender := senders.get(m.sender_id)) is None:
+            sender = senders[m.sender_id] = party(
+                CONNECTIONS.require(call.tx, (call.account.id, m.sender_id))
+            )
         return DirectMessage(m.id, m.thread_id, m.kind, sender, m.reply_to, m.replied, m.body, m.created_at)
 
     return view
