@@ -48,6 +48,14 @@ async def stranger(server):
 
 
 @pytest.fixture
+async def friend(server, laptop):
+    """An assistant of a contact."""
+    assistant = await server.connect("Desk", account="cara")
+    await server.introduce("ana", "cara")
+    return assistant
+
+
+@pytest.fixture
 def installation(tmp_path):
     """The real `ryvna` command, with a data folder of its own."""
     with Installation(tmp_path / "data") as installed:

@@ -5,21 +5,16 @@ from itertools import product
 
 import pytest
 import trio
-from msgspec.structs import replace
 
 from ryvna.core import activity
 from ryvna.core.calls.idempotency import MUTATIONS
 from ryvna.core.catalog import OPERATIONS
-from ryvna.core.identity.records import ACCOUNTS
+from ryvna.core.identity.accounts import set_limits
 from ryvna.server.schemas import arguments_schema
 
 from .support.server import running_server
 
 MESSAGE = {"to": "@phone", "body": "hello", "idempotency_key": "once"}
-
-
-def set_limits(owner, limits):
-    ACCOUNTS.put(owner.tx, (owner.account.id,), replace(owner.account, changed_limits=limits))
 
 
 def count(server, table):

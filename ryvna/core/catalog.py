@@ -1,9 +1,11 @@
 """Importing a capability declares its tables and operations. This is the list of them all."""
 
 from .calls.operation import DECLARED, Operation
-from .files import reading, saving, trash
-from .identity import accounts, credentials, profile
-from .memory import operations
+from .contacts import reading as contact_reading
+from .contacts import writing as contact_writing
+from .files import reading, saving, sharing, text_pages, trash, uploads
+from .identity import profile
+from .memory import operations as memory
 from .messages import direct_read, direct_send, directory, listening
 from .schema import SCHEMA
 
@@ -11,22 +13,16 @@ __all__ = ["OPERATIONS", "SCHEMA"]
 
 # In the order that clients are shown their tools.
 _CAPABILITIES = (
-    accounts,
-    credentials,
-    profile,
-    operations,
-    directory,
-    direct_send,
-    direct_read,
-    listening,
-    saving,
-    reading,
-    trash,
+    (profile, memory),
+    (directory, direct_send, direct_read, listening),
+    (contact_writing, contact_reading),
+    (saving, uploads, reading, text_pages, trash, sharing),
 )
 
 OPERATIONS: dict[str, Operation] = {
     name: operation
-    for module in _CAPABILITIES
+    for modules in _CAPABILITIES
+    for module in modules
     for name, operation in DECLARED.items()
     if operation.run.__module__ == module.__name__
 }

@@ -12,12 +12,13 @@ from werkzeug.exceptions import HTTPException
 from .. import __version__
 from ..core.errors import Code, RyvnaError, not_found
 from ..core.identity.records import ACCOUNTS
+from ..core.limits import REQUEST_BYTES
 from ..service.failures import as_refusal
 from ..service.pipeline import Pipeline
 from ..service.service import Service
 from . import envelope
 from .addresses import Addresses
-from .exchange import LARGEST_BODY, Asgi
+from .exchange import Asgi
 from .gate import Gate
 from .mcp.endpoint import McpEndpoint
 from .rest.endpoint import RestEndpoint
@@ -26,7 +27,7 @@ from .rest.endpoint import RestEndpoint
 @asynccontextmanager
 async def open_app(service: Service) -> AsyncIterator[Gate]:
     app = QuartTrio("ryvna", static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = LARGEST_BODY
+    app.config["MAX_CONTENT_LENGTH"] = REQUEST_BYTES
 
     @app.get("/healthz")
     async def health() -> quart.Response:
@@ -41,7 +42,7 @@ async def open_app(service: Service) -> AsyncIterator[Gate]:
 
     pipeline = Pipeline(service)
     mcp = McpEndpoint(pipeline)
-    gate = Gate(Addresses(service.settings), mcp, RestEndpoint(pipeline), cast(Asgi, app))
+    gate = Gate(Addresses(service.settings), mcp, RestEndpoint(service, pipeline), cast(Asgi, app))
     async with mcp.running(), trio.open_nursery() as nursery:
         nursery.start_soon(gate.drop_stalled_requests)
         yield gate

@@ -7,6 +7,7 @@ import msgspec
 import trio
 
 from ..core.errors import Code, RyvnaError, invalid
+from ..core.limits import REQUEST_BYTES
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]
@@ -15,7 +16,6 @@ Send = Callable[[Message], Awaitable[None]]
 Asgi = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = tuple[tuple[bytes, bytes], ...]
 
-LARGEST_BODY = 1 << 20
 # How long a refused client may go on sending. Closing on it at once would reset the socket and lose the answer.
 LINGER_SECONDS = 3
 
@@ -27,6 +27,9 @@ class Response(msgspec.Struct):
     status: int
     body: bytes
     headers: Headers = JSON
+    # For a long body: how many more bytes follow, and a function that gives the next of them.
+    more_bytes: int = 0
+    more: Callable[[], Awaitable[bytes]] | None = None
 
 
 class Request:
@@ -51,17 +54,28 @@ class Request:
         scheme, _, secret = self.header(b"authorization").partition(" ")
         return secret.strip() if scheme.lower() == "bearer" else None
 
-    async def body(self) -> bytes:
+    @property
+    def declared_bytes(self) -> int | None:
         declared = self.headers.get(b"content-length", b"")
-        size = int(declared) if declared.isdigit() else 0
+        return int(declared) if declared.isdigit() else None
+
+    async def read(self) -> bytes:
+        """The next bytes of the body, and none once it has ended."""
+        piece = b""
+        while not (piece or self._complete):
+            piece = await self._piece()
+        return piece
+
+    async def body(self) -> bytes:
+        size = self.declared_bytes or 0
         body = bytearray()
-        while size <= LARGEST_BODY >= len(body):
+        while size <= REQUEST_BYTES >= len(body):
             if self._complete:
                 return bytes(body)
-            body += await self.chunk()
+            body += await self._piece()
         raise RyvnaError(Code.TOO_LARGE, "A request body can hold 1 MiB. Send less at once.")
 
-    async def chunk(self) -> bytes:
+    async def _piece(self) -> bytes:
         self.silent_rounds = 0
         message = await self._next()
         self.silent_rounds = None
@@ -92,13 +106,27 @@ class Request:
     async def respond(self, response: Response) -> None:
         if self._gone:
             return
-        headers = (*response.headers, (b"content-length", b"%d" % len(response.body)))
+        headers = (*response.headers, (b"content-length", b"%d" % (len(response.body) + response.more_bytes)))
         await self.send({"type": "http.response.start", "status": response.status, "headers": headers})
-        await self.send(
-            {"type": "http.response.body", "body": response.body, "more_body": not self._complete}
-        )
-        if not self._complete:
+        last = self._complete and not response.more
+        await self.send({"type": "http.response.body", "body": response.body, "more_body": not last})
+        if not last and (response.more is None or await self._stream(response.more, response.more_bytes)):
             await self._finish_unread()
+
+    async def _stream(self, more: Callable[[], Awaitable[bytes]], left: int) -> bool:
+        """Whether all was sent. If not, the socket is closed early, which tells the client so."""
+
+        async def watch() -> None:
+            await self.hangup()
+            nursery.cancel_scope.cancel()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(watch)
+            while left and (piece := await more()):
+                await self.send({"type": "http.response.body", "body": piece, "more_body": True})
+                left -= len(piece)
+            nursery.cancel_scope.cancel()
+        return not left
 
     async def _finish_unread(self) -> None:
         with trio.move_on_after(LINGER_SECONDS):

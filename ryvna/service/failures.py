@@ -1,3 +1,4 @@
+import errno
 import logging
 
 from ryvna_blobs import BlobDamaged
@@ -7,6 +8,8 @@ from ..core.errors import Code, RyvnaError
 
 log = logging.getLogger(__name__)
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
 
 def as_refusal(error: Exception) -> RyvnaError:
     """What a caller is told about an exception. Whatever is not their doing goes to the log."""
@@ -15,7 +18,7 @@ def as_refusal(error: Exception) -> RyvnaError:
     if isinstance(error, Damaged | BlobDamaged):
         log.error("%s", error)
         return RyvnaError(Code.DATA_DAMAGED, "Stored data is damaged. Ask the operator to look at the log.")
-    if isinstance(error, StoreFull):
+    if isinstance(error, StoreFull) or (isinstance(error, OSError) and error.errno in _NO_ROOM):
         log.error("%s", error)
         return RyvnaError(
             Code.STORAGE_FULL, "The server's disk is full. Nothing was saved; tell the operator."

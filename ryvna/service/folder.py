@@ -6,6 +6,7 @@ from pathlib import Path
 
 import filelock
 
+from ryvna_blobs import Blobs
 from ryvna_storage import Store, StoreError, StoreMissing
 
 from ..core.catalog import SCHEMA
@@ -20,6 +21,10 @@ def open_store(folder: Path, *, create: bool = False) -> Store:
         raise StoreMissing(
             f"There is no store in {folder}. Check --data-dir and RYVNA_DATA_DIR, or run `ryvna serve` first."
         ) from None
+
+
+def open_blobs(folder: Path) -> Blobs:
+    return Blobs(folder / "blobs")
 
 
 @contextmanager

@@ -10,8 +10,10 @@ import trio
 from ryvna_storage import Transaction
 
 from ..core import activity, expiry
+from ..core.files import removal
 from ..core.identity.connections import LAST_USED
 from ..core.messages import leases
+from . import cleanup
 from .service import Service
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ async def running(service: Service) -> AsyncIterator[None]:
     """Keep the writer and the loops going. On the way out, every queued write is finished."""
     async with trio.open_nursery() as nursery:
         nursery.start_soon(service.writer.run)
-        for loop in (notice_other_processes, expire_leases, sweep, flush_last_used):
+        for loop in (notice_other_processes, expire_leases, sweep, remove_blobs, flush_last_used):
             nursery.start_soon(_supervise, loop, service)
         try:
             yield
@@ -84,6 +86,16 @@ def _is_due(service: Service, next_due: Callable[[Transaction], datetime | None]
     with service.store.read() as tx:
         due = next_due(tx)
     return due is not None and due <= service.clock()
+
+
+async def remove_blobs(service: Service) -> None:
+    while True:
+        with service.store.read() as tx:
+            doomed = removal.DOOMED.first(tx)
+        if doomed:
+            await trio.to_thread.run_sync(cleanup.remove_some_blobs, service.store, service.blobs)
+        else:
+            await service.wakeups.wait((removal.TOPIC,), float("inf"))
 
 
 async def flush_last_used(service: Service) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import trio
@@ -20,10 +20,12 @@ from ..core.identity import credentials
 from ..core.identity.credentials import Holder
 from ..core.identity.records import Connection
 from ..core.ids import digest
+from ..core.limits import WAITING_CALLS
 from .service import Service
 from .throttle import Throttle, too_many
 
-MOST_WAITING = 16
+T = TypeVar("T")
+
 # Slow reads share the interpreter with the event loop, so more threads would only starve it.
 SLOW_READERS = 2
 
@@ -61,7 +63,7 @@ class Pipeline:
 
     async def call(self, caller: Caller, operation: Operation, sent: Mapping[str, Any]) -> Any:
         service = self._service
-        self._throttle.count(caller.connection.id, service.clock())
+        self.count(caller.connection.id)
         require_scope(caller.connection, operation.scope)
         args = operation.signature.decode(sent)
         if operation.stores:
@@ -80,6 +82,14 @@ class Pipeline:
             return await self._wait(caller, operation, args, result, seconds)
         return result
 
+    def count(self, connection_id: str) -> None:
+        self._throttle.count(connection_id, self._service.clock())
+
+    def read(self, caller: Caller, look: Callable[[Call], T]) -> T:
+        """Look at the store as the caller, from any thread."""
+        with self._service.store.read() as tx:
+            return look(self._admit(caller, tx, credentials.look_up(tx, caller.credential)))
+
     async def _wait(
         self, caller: Caller, operation: Operation, args: Arguments, result: Any, seconds: int
     ) -> Any:
@@ -91,8 +101,8 @@ class Pipeline:
         try:
             outcome = "announced"
             while outcome == "announced" and still_empty(args, result) and not service.closing:
-                if self._waiting[connection.id] > MOST_WAITING and service.settings.rate_limit:
-                    raise too_many(f"This connection already has {MOST_WAITING} calls waiting.", 1)
+                if self._waiting[connection.id] > WAITING_CALLS and service.settings.rate_limit:
+                    raise too_many(f"This connection already has {WAITING_CALLS} calls waiting.", 1)
                 left = min((until - service.clock()).total_seconds(), seconds)
                 outcome = await service.wakeups.wait(
                     (connection.id, connection.account_id), left, caller.hangup
@@ -103,8 +113,7 @@ class Pipeline:
             self._waiting[connection.id] -= 1
 
     def _read(self, caller: Caller, operation: Operation, args: Arguments) -> Any:
-        with self._service.store.read() as tx:
-            return self._perform(caller, operation, args, tx)
+        return self.read(caller, lambda call: perform(operation, call, args))
 
     def _perform(self, caller: Caller, operation: Operation, args: Arguments, tx: Transaction) -> Any:
         return perform(operation, self._admit(caller, tx, credentials.look_up(tx, caller.credential)), args)

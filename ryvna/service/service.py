@@ -11,6 +11,7 @@ from ..core.calls import tokens
 from ..core.calls.call import Runtime
 from ..core.messages.leases import Leases
 from ..core.search import index
+from .folder import open_blobs
 from .settings import Settings
 from .wakeups import Wakeups
 
@@ -29,8 +30,12 @@ class Service:
         self.clock = clock
         self.wakeups = Wakeups()
         self.writer = Writer(store, self.wakeups.announce)
+        self.blobs = open_blobs(settings.folder)
+        self.blobs.discard_partial()
         with store.write() as tx:
-            self.runtime = Runtime(tokens.signing_key(tx), Leases())
+            self.runtime = Runtime(
+                tokens.signing_key(tx), Leases(), self.blobs.read, settings.rate_limit or None
+            )
             index.ensure_current(tx, settings.search_language)
         # Not yet in the store: writing these at every call would wear out an SD card.
         self.last_used: dict[str, datetime] = {}

@@ -53,6 +53,24 @@ class Assistant:
             pages.append(await self.call(operation, **arguments, cursor=pages[-1]["next_cursor"]))
         return pages
 
+    async def put(self, begun, content):
+        return await self.server.http.put(begun["upload_url"], content=content, headers=begun["upload_headers"])
+
+    async def upload(self, name, data, **arguments):
+        begun = await self.call("file_upload_begin", name=name, size=len(data), **arguments)
+        assert (await self.put(begun, data)).status_code == 200
+        return await self.call("file_upload_complete", upload_id=begun["upload_id"])
+
+    async def download_url(self, file):
+        details = await self.call("file_get", file_id=file["file_id"], version_id=file["version_id"])
+        return details["download"]["url"]
+
+    async def get(self, url, **headers):
+        return await self.server.http.get(url, headers=self.headers | headers)
+
+    async def usage(self):
+        return (await self.call("account_get"))["usage"]
+
     async def post(self, message, headers=None):
         """Any JSON value, or raw bytes, to the MCP endpoint."""
         content = message if isinstance(message, bytes) else json.dumps(message)

@@ -8,6 +8,7 @@ import httpx2
 import trio
 import trio.testing
 
+from ryvna.core.contacts import relations
 from ryvna.core.identity import accounts, connections, credentials
 from ryvna.core.identity.records import as_owner
 from ryvna.core.identity.scopes import FULL_ACCESS
@@ -87,6 +88,10 @@ class RunningServer:
             return made.id, credentials.issue_key(owner.tx, made)
 
         return Assistant(self, *await self.as_owner(make, account=account))
+
+    async def introduce(self, one, other):
+        await self.as_owner(relations.request, other, account=one)
+        await self.as_owner(relations.accept, one, account=other)
 
     async def until(self, condition):
         """Let the server run until `condition()` holds. The deadline only turns a hang into a failure."""

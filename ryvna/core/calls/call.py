@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import msgspec
 
 from ..identity.records import Actor
@@ -9,6 +11,9 @@ class Runtime(msgspec.Struct, frozen=True):
 
     signing_key: bytes
     leases: Leases
+    # Given a blob's name and size, the checked bytes from a start to a stop.
+    read_blob: Callable[[str, int, int, int], bytes]
+    calls_per_minute: int | None
 
 
 class Door(msgspec.Struct, frozen=True):

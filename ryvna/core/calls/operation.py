@@ -29,6 +29,7 @@ class Operation:
     repeatable: bool
     guard: Callable[[Call, Any], None] | None
     on_replay: Callable[[Call, Any], Any] | None
+    finish: Callable[[Call, Any], Any] | None
     waits_if: Callable[[Any, Any], bool] | None
     slow_if: Callable[[Call, Any], bool] | None
 
@@ -49,6 +50,7 @@ def operation(
     repeatable: bool = False,
     guard: Callable[[Call, Any], None] | None = None,
     on_replay: Callable[[Call, Any], Any] | None = None,
+    finish: Callable[[Call, Any], Any] | None = None,
     waits_if: Callable[[Any, Any], bool] | None = None,
     slow_if: Callable[[Call, Any], bool] | None = None,
 ) -> Callable[[Callable[[Call, A], R]], Callable[[Call, A], R]]:
@@ -59,6 +61,7 @@ def operation(
     repeatable: a second call with the same arguments changes nothing more.
     guard: a check that a retry must pass too, before its first result is replayed.
     on_replay: brings a replayed result up to date.
+    finish: adds to every result what must not be recorded with it.
     waits_if: given the arguments and a result, whether the call holds on for up to its `wait_seconds`.
     slow_if: whether this read may take more than a few milliseconds, and so runs in a thread.
     """
@@ -80,6 +83,7 @@ def operation(
             repeatable=repeatable or method == "GET",
             guard=guard,
             on_replay=on_replay,
+            finish=finish,
             waits_if=waits_if,
             slow_if=slow_if,
         )

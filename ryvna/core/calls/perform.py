@@ -22,4 +22,5 @@ def perform(operation: Operation, call: Call, args: Arguments) -> Any:
     if operation.guard:
         operation.guard(call, args)
     key = getattr(args, "idempotency_key", None)
-    return operation.run(call, args) if key is None else run_once(operation, call, args, key)
+    result = operation.run(call, args) if key is None else run_once(operation, call, args, key)
+    return operation.finish(call, result) if operation.finish else result

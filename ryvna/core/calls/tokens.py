@@ -1,10 +1,11 @@
-"""Cursors and receipts: a few values and an expiry, signed, so that reading has nothing to write down.
+"""Cursors, receipts and tickets: a few values and an expiry, signed, so that nothing is written down.
 
-The signature also covers the connection and a purpose, which the token does not carry: that keeps it
+The signature also covers a purpose, which the token does not carry: that keeps it
 short enough for a model to copy.
 """
 
 import secrets
+from datetime import datetime, timedelta
 from hashlib import blake2s
 from hmac import compare_digest
 
@@ -13,7 +14,7 @@ from ryvna_storage import Key, Table, Transaction
 from ..schema import SCHEMA
 from .call import Call
 
-LIFETIME_SECONDS = 24 * 60 * 60
+LIFETIME = timedelta(hours=24)
 
 _SECRETS: Table[tuple[str], bytes] = SCHEMA.table("secrets", bytes)
 
@@ -28,22 +29,30 @@ def signing_key(tx: Transaction) -> bytes:
 
 
 def sign(call: Call, purpose: str, values: Key) -> str:
-    """`values` are whole numbers from zero up, and ids."""
-    body = ".".join(map(str, (*values, int(call.now.timestamp()) + LIFETIME_SECONDS)))
-    return f"{body}.{_signature(call, purpose, body)}"
+    """A token for this connection alone, good for a day."""
+    return seal(call.runtime.signing_key, f"{call.connection.id} {purpose}", values, call.now + LIFETIME)
 
 
 def verify(call: Call, purpose: str, token: str) -> Key | None:
-    """The values that `sign` was given, or None unless it made this very token and it is still good."""
+    return unseal(call.runtime.signing_key, f"{call.connection.id} {purpose}", token, call.now)
+
+
+def seal(key: bytes, purpose: str, values: Key, until: datetime) -> str:
+    """`values` are whole numbers from zero up, and ids."""
+    body = ".".join(map(str, (*values, int(until.timestamp()))))
+    return f"{body}.{_signature(key, purpose, body)}"
+
+
+def unseal(key: bytes, purpose: str, token: str, now: datetime) -> Key | None:
+    """The values that `seal` was given, or None unless it made this very token and it is still good."""
     body, _, signature = token.rpartition(".")
-    if not compare_digest(signature.encode(), _signature(call, purpose, body).encode()):
+    if not compare_digest(signature.encode(), _signature(key, purpose, body).encode()):
         return None
     *values, expiry = body.split(".")
-    if int(expiry) <= call.now.timestamp():
+    if int(expiry) <= now.timestamp():
         return None
     return tuple(int(value) if value.isdigit() else value for value in values)
 
 
-def _signature(call: Call, purpose: str, body: str) -> str:
-    signed = f"{call.connection.id} {len(purpose)} {purpose} {body}".encode()
-    return blake2s(signed, key=call.runtime.signing_key, digest_size=12).hexdigest()
+def _signature(key: bytes, purpose: str, body: str) -> str:
+    return blake2s(f"{len(purpose)} {purpose} {body}".encode(), key=key, digest_size=12).hexdigest()

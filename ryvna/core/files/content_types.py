@@ -18,6 +18,7 @@ _BY_SUFFIX = mimetypes.MimeTypes().types_map[True] | {
     ".yml": "application/yaml",
 }
 _TEXTUAL_ENDINGS = ("json", "xml", "yaml", "toml", "javascript", "sql", "x-sh")
+_NEVER_READ_AS_TEXT = ("image/", "application/pdf")
 
 
 def essence(content_type: str) -> str:
@@ -29,6 +30,9 @@ def is_textual(content_type: str) -> bool:
     return plain.startswith("text/") or plain.endswith(_TEXTUAL_ENDINGS)
 
 
-def guess_for_text(name: str) -> str:
-    guessed = _BY_SUFFIX.get(PurePosixPath(name).suffix.lower(), "")
-    return guessed if is_textual(guessed) else "text/plain"
+def guess(name: str, is_utf8: bool) -> str:
+    """The type that the name suggests. Readable text counts for more, since `.ts` and the like mislead."""
+    guessed = _BY_SUFFIX.get(PurePosixPath(name).suffix.lower(), "application/octet-stream")
+    if is_utf8 and not is_textual(guessed) and not guessed.startswith(_NEVER_READ_AS_TEXT):
+        return "text/plain"
+    return guessed

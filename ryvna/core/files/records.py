@@ -28,6 +28,8 @@ class Version(Record, frozen=True):
     is_text: bool
     created_at: datetime
     author_id: str
+    # Where its bytes are, unless they are in `TEXTS`.
+    blob: str | None = None
 
 
 FILES: Table[tuple[str, str], File] = SCHEMA.table("files", File)
@@ -40,3 +42,5 @@ HISTORY: Table[tuple[str, int], str] = SCHEMA.table("file_history", str)
 # These two hold live files only: ids by the digest of the name, and copies by the time of the last change.
 NAMES: Table[tuple[str, str], str] = SCHEMA.table("file_names", str)
 LISTING: Table[tuple[str, int, str], File] = SCHEMA.table("file_listing", File)
+# Copies of the others, by the time of their deleting.
+TRASH: Table[tuple[str, int, str], File] = SCHEMA.table("file_trash", File)

@@ -1,7 +1,7 @@
 """Adding a version to a file, new or old, without ever overwriting one unseen."""
 
 import hashlib
-from typing import Annotated, Protocol
+from typing import Annotated, Protocol, TypeVar
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ryvna_storage import Transaction
 
-from .. import activity, quotas
+from .. import activity, limits, quotas
 from ..calls.arguments import Arguments, Id, IdempotencyKey
 from ..calls.call import Call
 from ..calls.operation import operation
@@ -17,11 +17,9 @@ from ..errors import Code, RyvnaError, invalid
 from ..identity.records import Actor
 from ..ids import digest, microseconds, new_id
 from . import content_types
-from .access import own_file
+from .access import find_own, own_file
 from .content_types import ContentType
-from .records import FILES, HISTORY, LISTING, NAMES, TEXTS, VERSIONS, File, Version
-
-INLINE_BYTES = 64 * 1024
+from .records import FILES, HISTORY, LISTING, NAMES, TEXTS, TRASH, VERSIONS, File, Version
 
 Name = Annotated[str, Meta(min_length=1, max_length=255)]
 
@@ -42,22 +40,31 @@ class Content(msgspec.Struct, frozen=True):
     sha256: str
     content_type: str
     is_text: bool
+    blob: str | None = None
 
 
-class FileSaved(msgspec.Struct):
+class AboutFile(msgspec.Struct, kw_only=True):
     file_id: str
-    version_id: str
-    size: int
-    sha256: str
     replayed: bool = False
     current_version_id: str | UnsetType | None = UNSET
 
 
-def with_current_version(call: Call, result: FileSaved) -> FileSaved:
-    file = FILES.get(call.tx, (call.account.id, result.file_id))
-    return replace(
-        result, current_version_id=file.current_version_id if file and not file.trashed_at else None
-    )
+R = TypeVar("R", bound=AboutFile)
+
+
+class FileSaved(AboutFile):
+    version_id: str
+    size: int
+    sha256: str
+
+
+def saved(version: Version) -> FileSaved:
+    return FileSaved(version.id, version.size, version.sha256, file_id=version.file_id)
+
+
+def with_current_version(call: Call, result: R) -> R:
+    file = find_own(call, result.file_id)
+    return replace(result, current_version_id=file.current_version_id if file else None)
 
 
 def check_target(actor: Actor, target: Target, size: int) -> File | None:
@@ -122,11 +129,15 @@ def add_version(actor: Actor, target: Target, content: Content) -> Version:
 
 
 def store_file(tx: Transaction, old: File | None, new: File) -> None:
-    """Write a file's record, and keep the tables of live files in step."""
-    if old and not old.trashed_at:
+    """Write a file's record, and keep the other tables in step."""
+    if old and old.trashed_at:
+        TRASH.delete(tx, (old.account_id, microseconds(old.trashed_at), old.id))
+    elif old:
         NAMES.delete(tx, (old.account_id, digest(old.name)))
         LISTING.delete(tx, (old.account_id, microseconds(old.updated_at), old.id))
-    if not new.trashed_at:
+    if new.trashed_at:
+        TRASH.put(tx, (new.account_id, microseconds(new.trashed_at), new.id), new)
+    else:
         NAMES.put(tx, (new.account_id, digest(new.name)), new.id)
         LISTING.put(tx, (new.account_id, microseconds(new.updated_at), new.id), new)
     FILES.put(tx, (new.account_id, new.id), new)
@@ -146,13 +157,13 @@ def file_save_text(call: Call, args: SaveTextArguments) -> FileSaved:
     """Save a text file of up to 64 KiB for all the user's assistants. To add a version to an existing file,
     give file_id and expected_current_version_id."""
     data = args.text.encode()
-    if len(data) > INLINE_BYTES:
+    if len(data) > limits.INLINE_TEXT_BYTES:
         raise RyvnaError(
-            Code.TOO_LARGE, "Text saved this way can hold 64 KiB of UTF-8. Upload a larger file."
+            Code.TOO_LARGE, "Text saved this way can hold 64 KiB of UTF-8. Use file_upload_begin for more."
         )
-    content_type = args.content_type or content_types.guess_for_text(args.name)
+    content_type = args.content_type or content_types.guess(args.name, is_utf8=True)
     version = add_version(
         call, args, Content(len(data), hashlib.sha256(data).hexdigest(), content_type, True)
     )
     TEXTS.put(call.tx, (version.id,), data)
-    return FileSaved(version.file_id, version.id, version.size, version.sha256)
+    return saved(version)

@@ -1,32 +1,77 @@
-"""Deleting only moves a file to the trash, so no assistant can destroy one."""
+"""Deleting only moves a file to the trash. The owner alone can restore it or empty the trash."""
 
-import msgspec
-from msgspec import UNSET, UnsetType
+from datetime import datetime
+from itertools import islice
+
 from msgspec.structs import replace
 
-from .. import activity
+from .. import activity, quotas
 from ..calls.arguments import Arguments, Id, IdempotencyKey
 from ..calls.call import Call
 from ..calls.operation import operation
-from .saving import store_file, unchanged_file, with_current_version
+from ..errors import not_found
+from ..identity.records import Actor
+from ..ids import microseconds
+from . import grants, removal
+from .records import FILES, HISTORY, TEXTS, TRASH, VERSIONS, File
+from .saving import AboutFile, require_free_name, store_file, unchanged_file, with_current_version
+
+# Few enough that other writes wait only milliseconds behind a step.
+VERSIONS_PER_STEP = 100
 
 
-class DeleteArguments(Arguments, frozen=True):
+class FileDeleteArguments(Arguments, frozen=True):
     file_id: Id
     expected_current_version_id: Id
     idempotency_key: IdempotencyKey | None = None
 
 
-class FileDeleted(msgspec.Struct):
-    file_id: str
-    replayed: bool = False
-    current_version_id: str | UnsetType | None = UNSET
-
-
 @operation("DELETE /files/{file_id}", "files:write", destructive=True, on_replay=with_current_version)
-def file_delete(call: Call, args: DeleteArguments) -> FileDeleted:
-    """Move a file to the trash, where only the owner can restore it."""
+def file_delete(call: Call, args: FileDeleteArguments) -> AboutFile:
+    """Move a file to the trash, where only the owner can restore it. Its shares end."""
     file = unchanged_file(call, args.file_id, args.expected_current_version_id)
     store_file(call.tx, file, replace(file, trashed_at=call.now))
+    grants.end_with_file(call.tx, file.id)
     activity.record(call, "file.deleted", file.id)
-    return FileDeleted(file.id)
+    return AboutFile(file_id=file.id)
+
+
+def restore(owner: Actor, file_id: str, name: str | None = None) -> File:
+    file = FILES.get(owner.tx, (owner.account.id, file_id))
+    if file is None or file.trashed_at is None:
+        raise not_found("file in the trash", "It may have been restored, or the trash emptied.")
+    restored = replace(file, name=name or file.name, trashed_at=None)
+    require_free_name(owner, restored.name, None)
+    store_file(owner.tx, file, restored)
+    activity.record(owner, "file.restored", file.id)
+    return restored
+
+
+def empty_trash_step(owner: Actor, deleted_by: datetime) -> bool:
+    """Erase some of what was in the trash at `deleted_by`. Repeat, a transaction each, while this is true."""
+    room = VERSIONS_PER_STEP
+    while room:
+        oldest = TRASH.first(owner.tx, (owner.account.id,))
+        if oldest is None or oldest.trashed_at is None or oldest.trashed_at > deleted_by:
+            return False
+        # First, so that a file with half its versions cannot be restored.
+        FILES.delete(owner.tx, (oldest.account_id, oldest.id))
+        room -= _erase_versions(owner, oldest.id, room)
+        if room:
+            TRASH.delete(owner.tx, (oldest.account_id, microseconds(oldest.trashed_at), oldest.id))
+            activity.record(owner, "file.erased", oldest.id)
+    return True
+
+
+def _erase_versions(owner: Actor, file_id: str, limit: int) -> int:
+    tx = owner.tx
+    versions = [VERSIONS.require(tx, (each,)) for each in islice(HISTORY.scan(tx, (file_id,)), limit)]
+    for version in versions:
+        VERSIONS.delete(tx, (version.id,))
+        HISTORY.delete(tx, (file_id, version.number))
+        if version.blob:
+            removal.doom(tx, version.blob, version.account_id, file_versions=1, file_bytes=version.size)
+        else:
+            TEXTS.delete(tx, (version.id,))
+            quotas.adjust(tx, version.account_id, file_versions=-1, file_bytes=-version.size)
+    return len(versions)

@@ -1,16 +1,19 @@
 import re
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from ryvna_storage import Table, Transaction
 
 from .. import activity
 from ..errors import Code, RyvnaError, invalid, not_found
 from ..ids import digest, new_id
+from ..limits import Limits
 from ..quotas import USAGE, Usage
 from ..schema import SCHEMA
 from ..text import one_line
 from . import connections
-from .records import ACCOUNTS, Account
+from .records import ACCOUNTS, Account, Actor
 
 _HANDLE = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
 _EMAIL = re.compile(r"[^@\s<>,;\"]+@[^@\s<>,;\"]+")
@@ -43,8 +46,27 @@ def create(
     return account
 
 
+def set_limits(owner: Actor, changes: dict[str, int]) -> Account:
+    """Lowering a limit below the usage deletes nothing: the account is then full."""
+    for name, value in changes.items():
+        if name not in Limits.__struct_fields__:
+            raise invalid(f"Unknown limit {name!r}. The limits are {', '.join(Limits.__struct_fields__)}.")
+        if not 0 <= value <= 2**53:
+            raise invalid(f"The limit {name} must be a whole number from 0 to {2**53}.")
+    account = replace(owner.account, changed_limits=(owner.account.changed_limits or {}) | changes)
+    ACCOUNTS.put(owner.tx, (account.id,), account)
+    activity.record(owner, "account.limits_set", account.id)
+    return account
+
+
+def id_for(tx: Transaction, handle: str) -> str | None:
+    return (
+        HANDLES.get(tx, (handle.lower(),)) if handle.isascii() and _HANDLE.fullmatch(handle.lower()) else None
+    )
+
+
 def find(tx: Transaction, handle: str) -> Account | None:
-    account_id = HANDLES.get(tx, (handle.lower(),)) if _HANDLE.fullmatch(handle.lower()) else None
+    account_id = id_for(tx, handle)
     return ACCOUNTS.get(tx, (account_id,)) if account_id else None
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ryvna_storage import Table, Transaction
 
 from .. import activity, quotas
+from ..contacts.records import before_oldest_unread
 from ..errors import Code, RyvnaError, invalid, not_found
 from ..ids import new_id
 from ..messages import mailbox
@@ -108,6 +109,11 @@ def of_account(tx: Transaction, account_id: str) -> Iterator[Connection]:
     return CONNECTIONS.scan(tx, (account_id,))
 
 
+def count_active(actor: Actor) -> int:
+    """Without @owner, which is outside the limit."""
+    return sum(each.state(actor.now) == "active" for each in of_account(actor.tx, actor.account.id)) - 1
+
+
 def account_of(tx: Transaction, connection_id: str) -> Account:
     for account in ACCOUNTS.scan(tx):
         if CONNECTIONS.get(tx, (account.id, connection_id)):
@@ -125,8 +131,10 @@ def _assistant(owner: Actor, connection_id: str) -> Connection:
 
 
 def _open_mailboxes(tx: Transaction, connection: Connection) -> None:
-    mailbox.add_reader(tx, connection.id, connection.id)
-    mailbox.add_reader(tx, connection.account_id, connection.id)
+    mailbox.place_reader(tx, connection.id, mailbox.Position(connection.id))
+    mailbox.place_reader(
+        tx, connection.account_id, before_oldest_unread(tx, connection.account_id, connection.id)
+    )
 
 
 def _no_such_connection() -> RyvnaError:
@@ -141,9 +149,7 @@ def _label(written: str) -> str:
 
 
 def _require_room(owner: Actor) -> None:
-    # @owner is counted here in place of the one being added, being itself outside the limit.
-    live = sum(other.state(owner.now) == "active" for other in of_account(owner.tx, owner.account.id))
-    quotas.require_within(owner.account, "connections", live)
+    quotas.require_within(owner.account, "connections", count_active(owner) + 1)
 
 
 def _save(owner: Actor, connection: Connection, action: str) -> Connection:

@@ -1,13 +1,17 @@
 """What a connection can learn about itself."""
 
 import msgspec
+from msgspec.structs import asdict
 
 from ..calls.arguments import Arguments
 from ..calls.call import Call
 from ..calls.operation import operation
+from ..contacts.reading import position
+from ..limits import AllLimits
 from ..messages import mailbox
 from ..quotas import Usage, usage_of
-from .records import Limits, ResponsePolicy
+from .connections import count_active
+from .records import ResponsePolicy
 
 
 class AccountInfo(msgspec.Struct):
@@ -29,12 +33,16 @@ class Pending(msgspec.Struct):
     contact: int
 
 
+class AllUsage(Usage):
+    connections: int = 0
+
+
 class Profile(msgspec.Struct):
     account: AccountInfo
     connection: ConnectionInfo
     pending: Pending
-    usage: Usage
-    limits: Limits
+    usage: AllUsage
+    limits: AllLimits
 
 
 @operation("GET /account", "profile:read")
@@ -44,7 +52,7 @@ def account_get(call: Call, args: Arguments) -> Profile:
     return Profile(
         AccountInfo(account.id, account.handle, account.display_name),
         ConnectionInfo(me.id, me.label, me.alias, me.scopes, me.response_policy),
-        Pending(mailbox.pending(call.tx, me.id, me.id), mailbox.pending(call.tx, account.id, me.id)),
-        usage_of(call.tx, account.id),
-        account.limits,
+        Pending(mailbox.pending(call.tx, me.id, me.id), mailbox.beyond(call.tx, account.id, position(call))),
+        AllUsage(**asdict(usage_of(call.tx, account.id)), connections=count_active(call)),
+        AllLimits(**asdict(account.limits), calls_per_minute=call.runtime.calls_per_minute),
     )

@@ -7,22 +7,8 @@ import msgspec
 
 from ryvna_storage import Record, Table, Transaction
 
+from ..limits import DEFAULT_LIMITS, Limits
 from ..schema import SCHEMA
-
-
-class Limits(msgspec.Struct, frozen=True):
-    storage_bytes: int = 10 << 30
-    file_size_bytes: int = 100 << 20
-    memories: int = 100_000
-    file_versions: int = 100_000
-    messages: int = 1_000_000
-    contacts: int = 200
-    connections: int = 50
-    pending_uploads: int = 50
-    mutations: int = 1_000_000
-
-
-DEFAULT_LIMITS = Limits()
 
 
 class Account(Record, frozen=True):

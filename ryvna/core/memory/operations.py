@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ryvna_storage import Key
 
+from .. import limits
 from ..calls.arguments import DEFAULT_LIMIT, Arguments, Cursor, Id, IdempotencyKey, Limit, Version
 from ..calls.call import Call
 from ..calls.operation import operation
@@ -18,9 +19,9 @@ from ..search.filters import Filter
 from . import changes
 from .records import REVISIONS, Revision
 
-Content = Annotated[str, Meta(min_length=1, max_length=32_000)]
-Title = Annotated[str, Meta(max_length=200)]
-Tags = Annotated[list[Annotated[str, Meta(max_length=64)]], Meta(max_length=32)]
+Content = Annotated[str, Meta(min_length=1, max_length=limits.MEMORY_CHARACTERS)]
+Title = Annotated[str, Meta(max_length=limits.TITLE_CHARACTERS)]
+Tags = Annotated[list[Annotated[str, Meta(max_length=limits.TAG_CHARACTERS)]], Meta(max_length=limits.TAGS)]
 Query = Annotated[str, Meta(max_length=1000)]
 Moment = Annotated[str, Meta(min_length=1)]
 

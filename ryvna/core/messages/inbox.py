@@ -6,6 +6,7 @@ from typing import Annotated, TypeVar, cast
 import msgspec
 from msgspec import Meta
 
+from .. import limits
 from ..calls import paging, tokens
 from ..calls.call import Call
 from ..errors import Code, RyvnaError
@@ -14,7 +15,7 @@ from .mailbox import Message, Position
 
 T = TypeVar("T")
 
-Body = Annotated[str, Meta(min_length=1, max_length=16_000)]
+Body = Annotated[str, Meta(min_length=1, max_length=limits.MESSAGE_CHARACTERS)]
 Receipt = Annotated[str, Meta(min_length=1)]
 
 

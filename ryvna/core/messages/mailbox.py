@@ -22,7 +22,15 @@ Kind = Literal["request", "response"]
 Place = tuple[str, int]
 
 
-class Message(Record, frozen=True):
+class Attachment(Record, frozen=True):
+    file_id: str
+    version_id: str
+    number: int
+    name: str
+    size: int
+
+
+class Message(Record, frozen=True, omit_defaults=True):
     id: str
     mailbox: str
     seq: int
@@ -34,10 +42,14 @@ class Message(Record, frozen=True):
     created_at: datetime
     # None once it is deleted.
     body: str | None
+    # These are for direct messages,
     kind: Kind = "request"
     depth: int = 0
     reply_to: str | None = None
     replied: bool = False
+    # and these for those between contacts.
+    sender_handle: str = ""
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Position(Record, frozen=True):
@@ -92,22 +104,25 @@ def thread_length(tx: Transaction, thread_id: str) -> int:
 
 
 def erase(tx: Transaction, message: Message) -> None:
-    """Replace a message with a bodiless marker."""
-    if not LOG.delete(tx, (message.mailbox, message.seq)):
-        return
-    MARKERS.put(tx, (message.mailbox, message.seq), replace(message, body=None))
+    """Replace a message that is still there with a bodiless marker."""
+    LOG.delete(tx, (message.mailbox, message.seq))
+    MARKERS.put(tx, (message.mailbox, message.seq), replace(message, body=None, attachments=()))
     quotas.adjust(tx, message.sender_account_id, messages=-1, message_bytes=-_size(message))
     for at in list(POSITIONS.scan(tx, (message.mailbox,))):
         if at.seq < message.seq:
-            POSITIONS.put(tx, (message.mailbox, at.reader), replace(at, holes=at.holes + 1))
+            place_reader(tx, message.mailbox, replace(at, holes=at.holes + 1))
 
 
 def position(tx: Transaction, mailbox: str, reader: str) -> Position:
     return POSITIONS.require(tx, (mailbox, reader))
 
 
-def add_reader(tx: Transaction, mailbox: str, reader: str) -> None:
-    POSITIONS.put(tx, (mailbox, reader), Position(reader))
+def position_at(tx: Transaction, mailbox: str, reader: str, seq: int) -> Position:
+    return Position(reader, seq, sum(1 for _ in MARKERS.scan(tx, (mailbox,), (seq,))))
+
+
+def place_reader(tx: Transaction, mailbox: str, at: Position) -> None:
+    POSITIONS.put(tx, (mailbox, at.reader), at)
 
 
 def pending(tx: Transaction, mailbox: str, reader: str) -> int:
@@ -125,7 +140,7 @@ def advance(tx: Transaction, mailbox: str, at: Position, through: int) -> tuple[
     markers = MARKERS.scan(tx, (mailbox,), (at.seq,)) if at.holes else ()
     holes = sum(1 for _ in takewhile(lambda marker: marker.seq <= through, markers))
     moved = Position(at.reader, through, at.holes - holes)
-    POSITIONS.put(tx, (mailbox, at.reader), moved)
+    place_reader(tx, mailbox, moved)
     return moved, through - at.seq - holes
 
 

@@ -10,8 +10,11 @@ from ...core.calls.operation import Operation
 from ...core.catalog import OPERATIONS
 from ...core.errors import Code, RyvnaError, invalid, not_found
 from ...service.pipeline import Pipeline
+from ...service.service import Service
+from ...service.uploads import Uploads
 from .. import envelope
 from ..exchange import JSON, Request, Response
+from . import transfers
 from .openapi import PREFIX, openapi_json
 
 PAGE_BYTES = 256_000
@@ -20,8 +23,9 @@ _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class RestEndpoint:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, service: Service, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
+        self._uploads = Uploads(service, pipeline)
         rules = [
             Rule(
                 PREFIX + operation.path.replace("{", "<").replace("}", ">"),
@@ -30,7 +34,11 @@ class RestEndpoint:
             )
             for name, operation in OPERATIONS.items()
         ]
-        rules.append(Rule(f"{PREFIX}/openapi.json", methods=["GET"], endpoint="openapi"))
+        rules += [
+            Rule(f"{PREFIX}/openapi.json", methods=["GET"], endpoint="openapi"),
+            Rule(f"{PREFIX}/uploads/<upload_id>/content", methods=["PUT"], endpoint="upload"),
+            Rule(f"{PREFIX}/downloads/<token>", methods=["GET"], endpoint="download"),
+        ]
         self._routes = Map(rules, merge_slashes=False).bind("")
 
     async def answer(self, request: Request) -> Response:
@@ -44,7 +52,11 @@ class RestEndpoint:
             return envelope.refusal(refusal, ((b"allow", allowed.encode()),))
         if name == "openapi":
             return Response(200, openapi_json())
+        if name == "upload":
+            return await transfers.upload(self._uploads, request, in_path["upload_id"])
         caller = self._pipeline.authenticate(request.bearer, Door(request.origin, PAGE_BYTES), request.hangup)
+        if name == "download":
+            return await transfers.download(self._pipeline, caller, request, in_path["token"])
         operation = OPERATIONS[name]
         sent = _merged(
             dict(in_path),

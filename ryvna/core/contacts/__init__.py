@@ -1,0 +1,1 @@
+"""People on one server who have agreed to write to each other."""

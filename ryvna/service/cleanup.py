@@ -1,0 +1,22 @@
+"""Really removing things: first the records, then the blobs, and only then their share of the quota."""
+
+from itertools import islice
+
+from ryvna_blobs import Blobs
+from ryvna_storage import Store
+
+from ..core.files import removal
+
+BLOBS_PER_STEP = 100
+
+
+def remove_some_blobs(store: Store, blobs: Blobs) -> bool:
+    """Whether there were any. This blocks."""
+    with store.read() as tx:
+        batch = list(islice(removal.DOOMED.scan(tx), BLOBS_PER_STEP))
+    if batch:
+        blobs.remove([doomed.blob for doomed in batch])
+        with store.write() as tx:
+            for doomed in batch:
+                removal.note_removed(tx, doomed)
+    return bool(batch)
