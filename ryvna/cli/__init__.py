@@ -15,6 +15,13 @@ _MODULES = {
     "account": "account",
     "key": "key",
     "connection": "connection",
+    "contact": "contact",
+    "cleanup": "cleanup",
+    "send": "send",
+    "inbox": "inbox",
+    "memory": "memory",
+    "file": "file",
+    "call": "call",
     "reference": "reference",
 }
 
