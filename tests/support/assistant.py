@@ -54,7 +54,9 @@ class Assistant:
         return pages
 
     async def put(self, begun, content):
-        return await self.server.http.put(begun["upload_url"], content=content, headers=begun["upload_headers"])
+        return await self.server.http.put(
+            begun["upload_url"], content=content, headers=begun["upload_headers"]
+        )
 
     async def upload(self, name, data, **arguments):
         begun = await self.call("file_upload_begin", name=name, size=len(data), **arguments)
