@@ -12,19 +12,23 @@ import click
 import msgspec
 
 from . import machine, servers, tables
+from .command import measure_command
 from .errors import BenchError
 from .interfaces import REVISIONS, Interface, Mcp, Rest
 from .load import Load
 from .results import Report, measure_idle, measure_path
 from .rig import Options, Rig
 from .scenarios import SCENARIOS
+from .transfers import measure_transfers
 
 _KEYS_VARIABLE = "RYVNA_BENCH_KEYS"
 _COUNT = click.IntRange(min=1)
+# These need a server of the benchmark's own. They run first, while its heap has no room to spare.
+_FIGURES = {"transfer": measure_transfers, "command": measure_command}
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("paths", nargs=-1, type=click.Choice(list(SCENARIOS)))
+@click.argument("paths", nargs=-1, type=click.Choice([*SCENARIOS, *_FIGURES]))
 @click.option("--over", type=click.Choice(["mcp", "rest"]), help="Only this interface.")
 @click.option("--revision", type=click.Choice(REVISIONS), default=REVISIONS[-1], help="Of MCP.")
 @click.option("--clients", type=_COUNT, default=Options.clients, help="Keep-alive clients at once.")
@@ -36,6 +40,10 @@ _COUNT = click.IntRange(min=1)
 )
 @click.option("--rounds", type=_COUNT, default=Options.rounds, help="Turns that Ryvna and the floor take.")
 @click.option("--memories", type=_COUNT, default=Options.memories, help="How many are searched.")
+@click.option("--contacts", type=click.IntRange(1, 200), default=Options.contacts, help="Of each account.")
+@click.option(
+    "--mebibytes", type=click.IntRange(1, 100), default=Options.mebibytes, help="Of the file moved."
+)
 @click.option(
     "--url",
     help=f"Measure a running server, with the API keys in {_KEYS_VARIABLE}. "
@@ -51,6 +59,8 @@ def main(
     seconds: float,
     rounds: int,
     memories: int,
+    contacts: int,
+    mebibytes: int,
     url: str | None,
     as_json: bool,
     markdown: bool,
@@ -59,8 +69,15 @@ def main(
 
     Each is compared with the floor: the same HTTP stack returning the same bytes and doing nothing else.
     """
+    on_own_store = {*_FIGURES, *(name for name, one in SCENARIOS.items() if one.needs_contacts)}
+    if url and (named := on_own_store.intersection(paths)):
+        raise click.UsageError(f"{min(named)} cannot be measured with --url.")
+    chosen = set(paths) or {*SCENARIOS, *_FIGURES} - (on_own_store if url else set())
+    if sys.platform != "linux":
+        chosen.discard("transfer")
     try:
-        report = _run(paths, over, revision, Options(clients, seconds, rounds, memories), url)
+        options = Options(clients, seconds, rounds, memories, contacts, mebibytes)
+        report = _run(chosen, over, revision, options, url)
     except (BenchError, OSError) as error:
         raise click.ClickException(str(error)) from error
     if as_json:
@@ -71,7 +88,7 @@ def main(
         tables.print_tables(report)
 
 
-def _run(paths: Sequence[str], over: str | None, revision: str, options: Options, url: str | None) -> Report:
+def _run(paths: set[str], over: str | None, revision: str, options: Options, url: str | None) -> Report:
     system = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     report = Report(f"{system}, Python {platform.python_version()}", revision, options, None, [], [])
     needed = max(2, options.clients)
@@ -82,7 +99,7 @@ def _run(paths: Sequence[str], over: str | None, revision: str, options: Options
             server = stack.enter_context(servers.start_ryvna(folder))
             url, keys = server.url, servers.make_keys(folder, needed)
             if sys.platform == "linux":
-                report.idle = measure_idle(server, options.seconds)
+                report.figures = measure_idle(server, options.seconds)
                 report.disk_sync_ms = 1000 * machine.sync_seconds(folder)
         else:
             keys = os.environ.get(_KEYS_VARIABLE, "").replace(",", " ").split()
@@ -94,9 +111,17 @@ def _run(paths: Sequence[str], over: str | None, revision: str, options: Options
         rest = Rest(ryvna)
         interfaces: list[Interface] = [Mcp(ryvna, revision), rest]
         rig = Rig(ryvna, floor, rest, keys, options)
-        for scenario in SCENARIOS.values():
+        for name, measure in _FIGURES.items():
+            if name in paths:
+                _say(f"Measuring a {name}")
+                report.figures += measure(rig, server)
+        scenarios = [scenario for scenario in SCENARIOS.values() if scenario.name in paths]
+        if any(scenario.needs_contacts for scenario in scenarios):
+            handles = {client.handle for client in rig.clients}
+            rig.contacts = servers.make_contacts(folder, handles, options.contacts)
+        for scenario in scenarios:
             for interface in interfaces:
-                if (not paths or scenario.name in paths) and over in (None, interface.name):
+                if over in (None, interface.name):
                     _say(f"{scenario.title} over {interface.name.upper()}")
                     report.paths.append(measure_path(rig, scenario, interface))
     return report

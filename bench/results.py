@@ -38,8 +38,8 @@ class Figure(msgspec.Struct):
     title: str
     value: float
     unit: str
-    at_most: float
-    met: bool
+    at_most: float | None
+    met: bool | None
 
 
 class Report(msgspec.Struct):
@@ -48,7 +48,7 @@ class Report(msgspec.Struct):
     options: Options
     # Neither is known of a server that was already running.
     disk_sync_ms: float | None
-    idle: list[Figure]
+    figures: list[Figure]
     paths: list[PathResult]
 
 
@@ -72,10 +72,10 @@ def measure_path(rig: Rig, scenario: Scenario, interface: Interface) -> PathResu
         by_latency=scenario.by_latency,
         calls=len(latencies),
         calls_per_second=None if scenario.by_latency else median(timing.rate for timing in ours),
-        p50_ms=_percentile_ms(latencies, 50),
-        p99_ms=_percentile_ms(latencies, 99),
+        p50_ms=percentile_ms(latencies, 50),
+        p99_ms=percentile_ms(latencies, 99),
         floor_calls_per_second=median(timing.rate for timing in floors),
-        floor_p50_ms=_percentile_ms([latency for timing in floors for latency in timing.latencies], 50),
+        floor_p50_ms=percentile_ms([latency for timing in floors for latency in timing.latencies], 50),
         ratio=ratio,
         round_ratios=ratios,
         target=target,
@@ -91,15 +91,16 @@ def measure_idle(server: Server, seconds: float) -> list[Figure]:
     before = machine.written_bytes(server.pid)
     time.sleep(seconds)
     written = machine.written_bytes(server.pid) - before
-    figures = [
-        ("ready", "Time to ready", server.ready_seconds, "s", 1.5),
-        ("memory", "Memory when idle", machine.memory_bytes(server.pid) / 1e6, "MB", 100),
-        ("written", f"Written in {seconds:g} idle seconds", written, "bytes", 0),
-    ]
     return [
-        Figure(name, title, value, unit, most, value <= most) for name, title, value, unit, most in figures
+        figure("ready", "Time to ready", server.ready_seconds, "s", 1.5),
+        figure("memory", "Memory when idle", machine.memory_bytes(server.pid) / 1e6, "MB", 100),
+        figure("written", f"Written in {seconds:g} idle seconds", written, "bytes", 0),
     ]
 
 
-def _percentile_ms(seconds: Sequence[float], percent: int) -> float:
+def figure(name: str, title: str, value: float, unit: str, at_most: float | None = None) -> Figure:
+    return Figure(name, title, value, unit, at_most, None if at_most is None else value <= at_most)
+
+
+def percentile_ms(seconds: Sequence[float], percent: int) -> float:
     return 1000 * sorted(seconds)[ceil(len(seconds) * percent / 100) - 1]

@@ -28,6 +28,8 @@ class Options:
     seconds: float = 3
     rounds: int = 7
     memories: int = 10_000
+    contacts: int = 200
+    mebibytes: int = 100
 
 
 @dataclass(eq=False)
@@ -37,6 +39,7 @@ class Client:
     key: str = field(repr=False)
     id: str
     account_id: str
+    handle: str
     peer: "Client" = field(init=False, repr=False)
 
     def call(self, operation: str, **arguments: object) -> Call:
@@ -69,6 +72,8 @@ class Rig:
         self.random = Random(1)
         self.measured: list[Round] = []
         self.clients = self._introduce(keys)[: options.clients]
+        # For each of the people who are contacts of every client's account, their API key by handle.
+        self.contacts: dict[str, str] = {}
 
     def untimed(self, scripts: Scripts) -> list[list[Data]]:
         """Set the scene, or look at it afterwards."""
@@ -130,7 +135,10 @@ class Rig:
         """Find out whose each key is, and join the connections of each account in a ring."""
         accounts: defaultdict[str, list[Client]] = defaultdict(list)
         for key, data in zip(keys, self.each([Call(key, "account_get", {}) for key in keys]), strict=True):
-            client = Client(key, data["connection"]["connection_id"], data["account"]["account_id"])
+            account = data["account"]
+            client = Client(
+                key, data["connection"]["connection_id"], account["account_id"], account["handle"]
+            )
             accounts[client.account_id].append(client)
         for ring in accounts.values():
             if len({client.id for client in ring}) < max(2, len(ring)):

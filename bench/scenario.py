@@ -16,6 +16,8 @@ class Scenario:
     by_latency: bool = False
     # Whether the options make the load that the targets were set for.
     standard: Callable[[Options], bool] = lambda options: options.clients == Options.clients
+    # Only a store of the benchmark's own can be given them.
+    needs_contacts: bool = False
 
     @property
     def name(self) -> str:

@@ -5,21 +5,26 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import product
 from math import ceil
 from pathlib import Path
 
-import msgspec
-
-from ryvna.core.identity.records import DEFAULT_LIMITS
+from ryvna.core.contacts import relations
+from ryvna.core.identity import accounts, connections, credentials
+from ryvna.core.identity.records import Actor, as_owner
+from ryvna.core.identity.scopes import FULL_ACCESS
+from ryvna.core.limits import DEFAULT_LIMITS
+from ryvna.service.folder import open_store
+from ryvna_storage import Transaction
 
 from .errors import BenchError
 from .load import PATIENCE_SECONDS
 
-_RYVNA = str(Path(sys.executable).with_name("ryvna"))
+RYVNA = str(Path(sys.executable).with_name("ryvna"))
 _PROJECT = Path(__file__).parent.parent
 _URL = re.compile(r"(http://127\.0\.0\.1:\d+)\D")
 _POLL_SECONDS = 0.005
@@ -34,7 +39,7 @@ class Server:
 
 @contextmanager
 def start_ryvna(folder: Path) -> Iterator[Server]:
-    with _start("ryvna", [_RYVNA, "serve", "--port", "0"], folder) as server:
+    with _start("ryvna", [RYVNA, "serve", "--port", "0"], folder) as server:
         yield server
 
 
@@ -45,48 +50,60 @@ def start_floor(folder: Path) -> Iterator[Server]:
 
 
 def make_keys(folder: Path, number: int) -> list[str]:
-    """API keys made with the operator's commands, spread evenly over as few accounts as will hold them."""
-    handles = [f"bench{account}" for account in range(ceil(number / DEFAULT_LIMITS.connections))]
-    for handle in handles:
-        _command(folder, "account", "create", handle, "--email", f"{handle}@example.com")
-
-    def make_key(client: int) -> str:
-        handle, name = handles[client % len(handles)], f"client{client}"
-        made = _command(folder, "key", "create", handle, "--label", name, "--alias", name, "--json")
-        return str(msgspec.json.decode(made)["api_key"])
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(make_key, range(number)))
+    """API keys, spread evenly over as few accounts as will hold them."""
+    with open_store(folder / "data") as store, store.write() as tx:
+        owners = [_account(tx, f"bench{n}") for n in range(ceil(number / DEFAULT_LIMITS.connections))]
+        return [_key(owners[client % len(owners)], f"client{client}") for client in range(number)]
 
 
-def _environment(folder: Path) -> dict[str, str]:
-    """Without the developer's own settings, which could point at real data."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RYVNA_")}
-    return inherited | {"RYVNA_DATA_DIR": str(folder / "data"), "RYVNA_RATE_LIMIT": "0"}
+def make_contacts(folder: Path, handles: Iterable[str], number: int) -> dict[str, str]:
+    """More people, each a contact of all those accounts. Returns an API key for each, by handle."""
+    with open_store(folder / "data") as store, store.write() as tx:
+        people = [_account(tx, f"contact{n}") for n in range(number)]
+        for handle, person in product(handles, people):
+            relations.introduce(person, as_owner(tx, person.now, accounts.named(tx, handle)))
+        return {person.account.handle: _key(person, "client") for person in people}
 
 
-def _command(folder: Path, *arguments: str) -> str:
+def _account(tx: Transaction, handle: str) -> Actor:
+    now = datetime.now(UTC)
+    return as_owner(tx, now, accounts.create(tx, now, handle, f"{handle}@example.com", None, admin=False))
+
+
+def _key(owner: Actor, name: str) -> str:
+    made = connections.create(owner, name, FULL_ACCESS, owner.now + credentials.KEY_TERM)
+    return credentials.issue_key(owner.tx, connections.set_alias(owner, made.id, name))
+
+
+def run(command: Sequence[str], settings: Mapping[str, str]) -> str:
+    """What a command that must succeed prints."""
     done = subprocess.run(
-        [_RYVNA, *arguments],
-        env=_environment(folder),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_SECONDS,
+        command, env=_environment(settings), stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     if done.returncode:
-        raise BenchError(f"`ryvna {' '.join(arguments)}` failed: {done.stderr.strip()}")
+        raise BenchError(f"`{' '.join(command)}` failed: {done.stderr.strip()}")
     return done.stdout
+
+
+def _environment(settings: Mapping[str, str]) -> dict[str, str]:
+    """Without the developer's own settings, which could point at real data, and without their proxy."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("RYVNA_") and not name.lower().endswith("_proxy")
+    }
+    return {**inherited, **settings}
 
 
 @contextmanager
 def _start(name: str, command: list[str], folder: Path) -> Iterator[Server]:
     """Run a server until the block ends. It is ready once it prints its URL."""
     log = folder / f"{name}.log"
+    environment = _environment({"RYVNA_DATA_DIR": str(folder / "data"), "RYVNA_RATE_LIMIT": "0"})
     started = time.perf_counter()
     with log.open("wb") as output:
         process = subprocess.Popen(
-            command, cwd=_PROJECT, env=_environment(folder), stdout=output, stderr=subprocess.STDOUT
+            command, cwd=_PROJECT, env=environment, stdout=output, stderr=subprocess.STDOUT
         )
     try:
         while not (url := _URL.search(log.read_text())):

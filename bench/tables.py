@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from .results import PathResult, Report
+from .results import Figure, PathResult, Report
 
 Rows = list[list[str]]
 
@@ -45,9 +45,11 @@ def _conditions(report: Report) -> str:
     disk = "" if report.disk_sync_ms is None else f" The disk syncs in {report.disk_sync_ms:.2f} ms."
     searched = any(result.path == "search" for result in report.paths)
     memories = f", {options.memories:,} memories searched" if searched else ""
+    written_to = any(result.path.startswith("contact_") for result in report.paths)
+    contacts = f", {options.contacts} contacts" if written_to else ""
     return (
         f"{report.machine}.{disk} MCP {report.mcp_revision}, {options.clients} clients, "
-        f"{options.seconds:g} s a path in {options.rounds} rounds{memories}."
+        f"{options.seconds:g} s a path in {options.rounds} rounds{contacts}{memories}."
     )
 
 
@@ -65,12 +67,16 @@ def _tables(report: Report) -> list[Rows]:
         "",
         "CPU",
     ]
-    paths = [heading, *map(_path_row, report.paths)]
-    idle = [
-        [one.title, f"{round(one.value, 2):g} {one.unit}", f"≤ {one.at_most:g}", _VERDICTS[one.met]]
-        for one in report.idle
+    tables = [
+        [heading, *map(_path_row, report.paths)],
+        [["Figure", "Measured", "Target", ""], *map(_figure_row, report.figures)],
     ]
-    return [paths, [["Server", "Measured", "Target", ""], *idle]] if idle else [paths]
+    return [table for table in tables if len(table) > 1]
+
+
+def _figure_row(one: Figure) -> list[str]:
+    target = "" if one.at_most is None else f"≤ {one.at_most:g}"
+    return [one.title, f"{round(one.value, 2):g} {one.unit}", target, _VERDICTS[one.met]]
 
 
 def _path_row(result: PathResult) -> list[str]:

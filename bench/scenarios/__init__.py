@@ -1,5 +1,7 @@
 """Every path that the benchmark measures, in the order in which they run."""
 
-from . import memory, messages
+from . import contacts, memory, messages
 
-SCENARIOS = {scenario.name: scenario for scenario in (*messages.SCENARIOS, *memory.SCENARIOS)}
+SCENARIOS = {
+    scenario.name: scenario for scenario in (*messages.SCENARIOS, *contacts.SCENARIOS, *memory.SCENARIOS)
+}

@@ -1,6 +1,6 @@
 """Direct messages. Each scenario starts from empty inboxes and leaves them empty."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from uuid import uuid4
 
 from .. import text
@@ -41,24 +41,30 @@ def inbox(rig: Rig) -> None:
 
 
 def ack(rig: Rig) -> None:
-    """Every ACK has the receipt of a page of one, so that each has a position to move and sync."""
     _empty_inboxes(rig)
     for count in rig.rounds():
         _fill_inboxes(rig, count)
-        scripts: list[list[Call]] = [[] for _ in rig.clients]
-        pages: list[Data] = [{"next_cursor": None} for _ in rig.clients]
-        for _ in range(count):
-            pages = rig.each(
-                [
-                    client.peer.call("connection_inbox_get", limit=1, cursor=page["next_cursor"])
-                    for client, page in zip(rig.clients, pages, strict=True)
-                ]
-            )
-            for script, client, page in zip(scripts, rig.clients, pages, strict=True):
-                script.append(_acknowledge(client.peer, page))
-        for results in rig.timed(scripts):
-            moves = [(result["acknowledged"], result["pending"]) for result in results]
-            expect("acknowledged and pending", moves, [(1, left) for left in reversed(range(count))])
+        time_acks(rig, [client.peer for client in rig.clients], count, "connection_inbox_get", _acknowledge)
+
+
+def time_acks(
+    rig: Rig, readers: Sequence[Client], count: int, read: str, acknowledge: Callable[[Client, Data], Call]
+) -> None:
+    """Every ACK has the receipt of a page of one, so that each has a position to move and sync."""
+    scripts: list[list[Call]] = [[] for _ in readers]
+    pages: list[Data] = [{"next_cursor": None} for _ in readers]
+    for _ in range(count):
+        pages = rig.each(
+            [
+                reader.call(read, limit=1, cursor=page["next_cursor"])
+                for reader, page in zip(readers, pages, strict=True)
+            ]
+        )
+        for script, reader, page in zip(scripts, readers, pages, strict=True):
+            script.append(acknowledge(reader, page))
+    for results in rig.timed(scripts):
+        moves = [(result["acknowledged"], result["pending"]) for result in results]
+        expect("acknowledged and pending", moves, [(1, left) for left in reversed(range(count))])
 
 
 def delivery(rig: Rig) -> None:
