@@ -79,9 +79,8 @@ async def test_a_body_over_a_mebibyte_is_refused_declared_or_not(server, laptop,
 async def test_openapi_describes_every_operation(server):
     document = (await server.http.get("/api/v1/openapi.json")).json()
     assert document["openapi"].startswith("3.1")
-    assert {each["operationId"] for path in document["paths"].values() for each in path.values()} == set(
-        OPERATIONS
-    )
+    routes = [each for path in document["paths"].values() for each in path.values()]
+    assert {each["operationId"] for each in routes if "tags" in each} == set(OPERATIONS)
 
 
 async def test_only_known_host_names_are_answered(tmp_path):

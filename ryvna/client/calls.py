@@ -106,6 +106,7 @@ class Client:
                     )
                     for methods in paths.values()
                     for route in methods.values()
+                    if "operations" in route.get("tags", ())
                 }
         raise self._not_ryvna()
 

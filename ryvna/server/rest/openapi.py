@@ -7,6 +7,7 @@ from ... import __version__
 from ...core.calls.operation import Operation
 from ...core.catalog import OPERATIONS
 from ...core.errors import Code
+from ...core.files.uploads import TICKET_HEADER
 from ..schemas import arguments_schema
 
 PREFIX = "/api/v1"
@@ -30,6 +31,37 @@ _FAILURE = {
 }
 
 
+def _json(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _in_path(name: str) -> list[dict[str, Any]]:
+    return [{"name": name, "in": "path", "required": True, "schema": {"type": "string", "minLength": 1}}]
+
+
+_REFUSAL = {"description": "A refusal", **_json({"$ref": "#/components/schemas/Failure"})}
+_OTHER_ROUTES = {
+    "/uploads/{upload_id}/content": {
+        "put": {
+            "operationId": "upload",
+            "description": "The `upload_url` of `file_upload_begin`.",
+            "security": [{"ticket": []}],
+            "parameters": _in_path("upload_id"),
+            "requestBody": {"content": {"application/octet-stream": {}}},
+            "responses": {"200": {"description": "The bytes are on disk", **_json({})}, "default": _REFUSAL},
+        }
+    },
+    "/downloads/{token}": {
+        "get": {
+            "operationId": "download",
+            "description": "The `download.url` of `file_get`. It takes one Range.",
+            "parameters": _in_path("token"),
+            "responses": {"2XX": {"description": "The bytes", "content": {"*/*": {}}}, "default": _REFUSAL},
+        }
+    },
+}
+
+
 @cache
 def openapi_json() -> bytes:
     results, components = msgspec.json.schema_components(
@@ -43,10 +75,13 @@ def openapi_json() -> bytes:
         "openapi": "3.1.0",
         "info": {"title": "Ryvna", "version": __version__},
         "security": [{"bearer": []}],
-        "paths": paths,
+        "paths": paths | {PREFIX + path: route for path, route in _OTHER_ROUTES.items()},
         "components": {
             "schemas": components | {"Failure": _FAILURE},
-            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+            "securitySchemes": {
+                "bearer": {"type": "http", "scheme": "bearer"},
+                "ticket": {"type": "apiKey", "in": "header", "name": TICKET_HEADER},
+            },
         },
     }
     return msgspec.json.encode(document)
@@ -78,11 +113,12 @@ def _describe(operation: Operation, result: dict[str, Any]) -> dict[str, Any]:
     }
     described: dict[str, Any] = {
         "operationId": operation.name,
+        "tags": ["operations"],
         "description": f"{operation.description} Needs the scope `{operation.scope}`.",
         "parameters": parameters,
         "responses": {
             "200": {"description": "Success", **_json(success)},
-            "default": {"description": "A refusal", **_json({"$ref": "#/components/schemas/Failure"})},
+            "default": _REFUSAL,
         },
     }
     if in_body := {name: s for name, s in properties.items() if name not in in_url}:
@@ -90,7 +126,3 @@ def _describe(operation: Operation, result: dict[str, Any]) -> dict[str, Any]:
         body = {"type": "object", "properties": in_body, "required": needed, "additionalProperties": False}
         described["requestBody"] = {"required": bool(needed), **_json(body)}
     return described
-
-
-def _json(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"content": {"application/json": {"schema": schema}}}
