@@ -14,6 +14,7 @@ _MODULES = {
     "serve": "serve",
     "account": "account",
     "key": "key",
+    "pairing": "pairing",
     "connection": "connection",
     "contact": "contact",
     "cleanup": "cleanup",

@@ -34,7 +34,16 @@ def _page() -> Iterator[str]:
     yield "\n| Variable | Default | Meaning |\n|---|---|---|"
     for field in msgspec.structs.fields(Settings):
         default = getattr(Settings(), field.name)
-        shown = f"`{default}`" if default else "none"
+        if isinstance(default, msgspec.Struct):
+            yield f"| (in the file only) | none | {field.type.__metadata__[0].description} |"
+            continue
+        shown = (
+            ("on" if default else "off")
+            if isinstance(default, bool)
+            else f"`{default}`"
+            if default
+            else "none"
+        )
         yield f"| `{variable_for(field.name)}` | {shown} | {field.type.__metadata__[0].description} |"
     yield "\n## Commands\n\nEach has `--help`.\n\n| Command | What it does |\n|---|---|"
     yield from _commands(click.get_current_context().find_root())

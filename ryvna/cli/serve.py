@@ -30,6 +30,7 @@ def serve(host: str | None, port: int | None, public_url: str | None) -> None:
     from ..service.service import Service
 
     chosen = settings(host=host, port=port, public_url=public_url)
+    hosting.check_certificate(chosen)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
     logging.getLogger("ryvna").setLevel(logging.INFO)
     with explaining_store_errors(), sole_store(chosen.folder) as store:

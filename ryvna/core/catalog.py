@@ -4,7 +4,7 @@ from .calls.operation import DECLARED, Operation
 from .contacts import reading as contact_reading
 from .contacts import writing as contact_writing
 from .files import reading, saving, sharing, text_pages, trash, uploads
-from .identity import profile
+from .identity import pairing, profile
 from .memory import operations as memory
 from .messages import direct_read, direct_send, directory, listening
 from .schema import SCHEMA
@@ -13,7 +13,7 @@ __all__ = ["OPERATIONS", "SCHEMA"]
 
 # In the order that clients are shown their tools.
 _CAPABILITIES = (
-    (profile, memory),
+    (profile, pairing, memory),
     (directory, direct_send, direct_read, listening),
     (contact_writing, contact_reading),
     (saving, uploads, reading, text_pages, trash, sharing),

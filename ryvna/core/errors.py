@@ -32,12 +32,14 @@ class Code(Enum):
     RECEIVER_LEASE_REQUIRED = 409, "A receiver holds the lease, and the call did not name it."
     RECEIVER_LEASE_EXPIRED = 409, "The lease ran out, or the server restarted."
     QUOTA_EXCEEDED = 409, "The account has reached one of its limits."
+    ENDPOINT_MOVED = 410, "The server has a new URL, which `details` gives."
     TOO_LARGE = 413, "The request or one of its arguments is over its limit."
     RANGE_NOT_SATISFIABLE = 416, "The range lies beyond the end of the file."
     HOST_NOT_ALLOWED = 421, "The server does not answer to that host name."
     RATE_LIMITED = 429, "Too many calls. `retry_after_seconds` says when to try again."
     INTERNAL = 500, "A fault in the server. Its log has the details."
     DATA_DAMAGED = 500, "Stored data failed its checksum and was not served."
+    UPSTREAM_UNAVAILABLE = 502, "A server that Ryvna relies on did not answer properly."
     STORAGE_FULL = 507, "The server's disk is full."
 
     def __init__(self, status: int, meaning: str) -> None:

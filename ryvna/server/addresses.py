@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 
 from ..core.errors import Code, RyvnaError
 from ..service.settings import Settings
+from ..service.urls import MCP_PATH
+from .exchange import Request
 
 _HOST = re.compile(r"(?P<name>[a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?")
 
@@ -24,12 +26,44 @@ class Addresses:
         machine = socket.gethostname().lower()
         short = machine.partition(".")[0]
         self._names = {"localhost", machine, short, f"{short}.local", self._public.hostname, *self._chosen}
-        self.origin_for = lru_cache(maxsize=64)(self._origin_for)
+        self._retired = {urlsplit(url).netloc for url in settings.retired_urls} - {self._public.netloc}
+        self._proxies = [ipaddress.ip_network(network) for network in settings.trusted_proxies]
+        self._origin_for = lru_cache(maxsize=64)(self._find_origin)
 
-    def _origin_for(self, scheme: str, host: str) -> str:
+    def locate(self, request: Request) -> None:
+        """Work out the host that a request asked for, the origin for its links, and whom it is from."""
+        scheme, host = request.scope["scheme"], request.header(b"host")
+        client = (request.scope.get("client") or ("",))[0]
+        if self._proxies and self._is_proxy(client):
+            scheme = {"http": "http", "https": "https"}.get(request.listed(b"x-forwarded-proto")[-1], scheme)
+            host = request.listed(b"x-forwarded-host")[-1] or host
+            # Each proxy adds whom it heard from. Only what a trusted one added can be believed.
+            hops = request.listed(b"x-forwarded-for")
+            while hops and self._is_proxy(client):
+                client = hops.pop() or client
+        request.host, request.client, request.origin = host, client, self._origin_for(scheme, host)
+
+    def _is_proxy(self, client: str) -> bool:
+        address = as_address(client)
+        return address is not None and any(address in network for network in self._proxies)
+
+    def oauth_issuer(self, origin: str) -> str | None:
+        """The issuer for requests to `origin`, or None if tokens would cross a network in the clear."""
+        issuer = self._public_url or origin
+        secure = issuer.startswith("https:") or is_loopback(urlsplit(issuer).hostname or "")
+        return issuer if secure and issuer == origin else None
+
+    def _find_origin(self, scheme: str, host: str) -> str:
+        if host.lower().removesuffix(":443").removesuffix(":80") in self._retired:
+            mcp_url = self._public_url + MCP_PATH
+            raise RyvnaError(
+                Code.ENDPOINT_MOVED,
+                f"This server has moved to {self._public_url}. Connect to {mcp_url} instead.",
+                {"mcp_url": mcp_url},
+            )
         match = _HOST.fullmatch(host.lower())
         name = match["name"].strip("[]").removesuffix(".") if match else ""
-        if name not in self._names and _as_address(name) is None:
+        if name not in self._names and as_address(name) is None:
             raise RyvnaError(
                 Code.HOST_NOT_ALLOWED,
                 "This server does not answer to that host name. Add it to RYVNA_ALLOWED_HOSTS, "
@@ -58,12 +92,21 @@ class Addresses:
 
 
 def is_loopback(name: str) -> bool:
-    address = _as_address(name)
+    address = as_address(name)
     return name == "localhost" or (address is not None and address.is_loopback)
 
 
-def _as_address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def as_address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
-        return ipaddress.ip_address(name)
+        address = ipaddress.ip_address(name)
     except ValueError:
         return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def network_of(client: str) -> str:
+    """What a rate limit counts as one visitor. A home has a whole /64 of IPv6 addresses to choose from."""
+    address = as_address(client)
+    if isinstance(address, ipaddress.IPv6Address):
+        return address.packed[:8].hex()
+    return str(address)

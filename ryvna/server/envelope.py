@@ -29,6 +29,4 @@ def failure(error: RyvnaError) -> bytes:
 def refusal(error: RyvnaError, headers: Headers = ()) -> Response:
     if error.retry_after_seconds is not None:
         headers += ((b"retry-after", b"%d" % error.retry_after_seconds),)
-    if error.code.status == 401:
-        headers += ((b"www-authenticate", b'Bearer realm="ryvna"'),)
     return Response(error.code.status, failure(error), JSON + headers)

@@ -33,9 +33,22 @@ class Response(msgspec.Struct):
 
 
 class Request:
-    __slots__ = ("_complete", "_gone", "_receive", "headers", "origin", "scope", "send", "silent_rounds")
-    # The scheme and host for links in the answer.
+    __slots__ = (
+        "_complete",
+        "_gone",
+        "_receive",
+        "client",
+        "headers",
+        "host",
+        "origin",
+        "scope",
+        "send",
+        "silent_rounds",
+    )
+    # The gate sets these: the host asked for, the scheme and host for links, and the client's IP address.
+    host: str
     origin: str
+    client: str
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
@@ -48,6 +61,11 @@ class Request:
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
+
+    def listed(self, name: bytes) -> list[str]:
+        """The comma-separated values of a header that may come on several lines. There is at least one."""
+        lines = b",".join(value for key, value in self.scope["headers"] if key == name)
+        return [value.strip() for value in lines.decode("latin-1").split(",")]
 
     @property
     def bearer(self) -> str | None:

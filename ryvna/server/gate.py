@@ -2,10 +2,12 @@
 
 import trio
 
+from ..core.errors import Code, RyvnaError
+from ..core.identity.scopes import FULL_ACCESS
 from ..service.failures import as_refusal
 from . import envelope
 from .addresses import Addresses
-from .exchange import Asgi, Message, Receive, Request, Scope, Send
+from .exchange import Asgi, Headers, Message, Receive, Request, Response, Scope, Send
 from .mcp.endpoint import McpEndpoint
 from .rest.endpoint import RestEndpoint
 
@@ -29,20 +31,25 @@ class Gate:
         request, path = Request(scope, receive, send), scope["path"]
         self._open.add(request)
         try:
-            self._check_addresses(request)
-            if path in ("/api/mcp", "/api/mcp/"):
-                response = await self._mcp.answer(request)
-            elif path.startswith("/api/v1/"):
-                response = await self._rest.answer(request)
-            else:
-                response = None
+            self._addresses.locate(request)
+            response = await self._answer(request, path) if path.startswith("/api/") else None
         except Exception as error:
-            response = envelope.refusal(as_refusal(error))
+            refusal = as_refusal(error)
+            response = envelope.refusal(
+                refusal, _challenge(request, refusal) if refusal.code.status == 401 else ()
+            )
         finally:
             self._open.remove(request)
         if response is None:
-            return await self._pages(scope, receive, _closing_properly(send))
+            return await self._pages({**scope, "ryvna": request}, receive, _closing_properly(send))
         return await request.respond(response)
+
+    async def _answer(self, request: Request, path: str) -> Response | None:
+        if b"origin" in request.headers:
+            self._addresses.check_page_origin(request.header(b"origin"), request.host)
+        if path in ("/api/mcp", "/api/mcp/"):
+            return await self._mcp.answer(request)
+        return await self._rest.answer(request) if path.startswith("/api/v1/") else None
 
     async def drop_stalled_requests(self) -> None:
         """One timer for all, because a deadline for each request would add a twentieth to a call."""
@@ -55,11 +62,14 @@ class Gate:
                         if request.silent_rounds == 2:
                             nursery.start_soon(request.give_up)
 
-    def _check_addresses(self, request: Request) -> None:
-        host = request.header(b"host")
-        request.origin = self._addresses.origin_for(request.scope["scheme"], host)
-        if b"origin" in request.headers:
-            self._addresses.check_page_origin(request.header(b"origin"), host)
+
+def _challenge(request: Request, refusal: RyvnaError) -> Headers:
+    """Tells a client where OAuth starts."""
+    metadata = f"{request.origin}/.well-known/oauth-protected-resource/api/mcp"
+    challenge = f'Bearer resource_metadata="{metadata}", scope="{" ".join(FULL_ACCESS)}"'
+    if refusal.code is not Code.AUTH_REQUIRED:
+        challenge += ', error="invalid_token"'
+    return ((b"www-authenticate", challenge.encode()),)
 
 
 def _closing_properly(send: Send) -> Send:

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import ssl
 import sys
 from collections.abc import Awaitable, Callable
 
@@ -15,6 +16,7 @@ from hypercorn.config import Config
 from ..core.errors import invalid
 from ..service import loops
 from ..service.service import Service
+from ..service.settings import Settings
 from .app import open_app
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,18 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def check_certificate(settings: Settings) -> None:
+    if settings.tls_cert:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
+                settings.tls_cert, settings.tls_key, password=""
+            )
+        except OSError as error:
+            raise invalid(
+                f"RYVNA_TLS_CERT and RYVNA_TLS_KEY are not a PEM certificate and its key: {error}"
+            ) from None
+
+
 def hypercorn_config(listener: socket.socket) -> Config:
     """Hypercorn takes the socket over, and closes it."""
     config = Config()
@@ -51,6 +65,7 @@ def hypercorn_config(listener: socket.socket) -> Config:
     config.keep_alive_max_requests = 2**62
     config.graceful_timeout = FINISH_REQUESTS_SECONDS
     config.include_server_header = False
+    config.alpn_protocols = ["http/1.1"]
     config.errorlog = logging.getLogger("hypercorn")
     return config
 
@@ -77,6 +92,7 @@ async def serve(
 
     async def host(app: hypercorn.typing.Framework, task_status: trio.TaskStatus[list[str]]) -> None:
         config = hypercorn_config(listener)
+        config.certfile, config.keyfile = service.settings.tls_cert or None, service.settings.tls_key or None
         await hypercorn.trio.serve(app, config, shutdown_trigger=stopped, task_status=task_status)
 
     async with loops.running(service), open_app(service) as app, trio.open_nursery() as nursery:

@@ -57,8 +57,18 @@ class Pipeline:
         credential, now = digest(secret), self._service.clock()
         with self._service.store.read() as tx:
             holder = self._holder(tx, credential)
+        credentials.require_bearer(holder.credential, self._service.settings.public_url)
         credentials.admit(holder, now)
         self._service.last_used[holder.connection.id] = now
+        return Caller(credential, holder.connection, door, hangup)
+
+    def signed_in(self, cookie: str, door: Door, hangup: Callable[[], Awaitable[None]]) -> Caller:
+        credential = digest(cookie)
+        with self._service.store.read() as tx:
+            holder = self._holder(tx, credential)
+        if holder.credential.kind != "browser":
+            raise RyvnaError(Code.AUTH_REQUIRED, "Sign in first.")
+        credentials.admit(holder, self._service.clock())
         return Caller(credential, holder.connection, door, hangup)
 
     async def call(self, caller: Caller, operation: Operation, sent: Mapping[str, Any]) -> Any:
@@ -67,7 +77,7 @@ class Pipeline:
         require_scope(caller.connection, operation.scope)
         args = operation.signature.decode(sent)
         if operation.stores:
-            return await service.writer.write(partial(self._perform, caller, operation, args))
+            return await self.write(caller, lambda call: perform(operation, call, args))
         with service.store.read() as tx:
             call = self._admit(caller, tx, self._holder(tx, caller.credential))
             slow = operation.slow_if and operation.slow_if(call, args)
@@ -88,7 +98,10 @@ class Pipeline:
     def read(self, caller: Caller, look: Callable[[Call], T]) -> T:
         """Look at the store as the caller, from any thread."""
         with self._service.store.read() as tx:
-            return look(self._admit(caller, tx, credentials.look_up(tx, caller.credential)))
+            return self._as(caller, look, tx)
+
+    async def write(self, caller: Caller, change: Callable[[Call], T]) -> T:
+        return await self._service.writer.write(partial(self._as, caller, change))
 
     async def _wait(
         self, caller: Caller, operation: Operation, args: Arguments, result: Any, seconds: int
@@ -115,14 +128,16 @@ class Pipeline:
     def _read(self, caller: Caller, operation: Operation, args: Arguments) -> Any:
         return self.read(caller, lambda call: perform(operation, call, args))
 
-    def _perform(self, caller: Caller, operation: Operation, args: Arguments, tx: Transaction) -> Any:
-        return perform(operation, self._admit(caller, tx, credentials.look_up(tx, caller.credential)), args)
+    def _as(self, caller: Caller, act: Callable[[Call], T], tx: Transaction) -> T:
+        return act(self._admit(caller, tx, credentials.look_up(tx, caller.credential)))
 
     def _admit(self, caller: Caller, tx: Transaction, holder: Holder) -> Call:
         """Check the credential again in the transaction that acts, so that revoking takes effect at once."""
         now = self._service.clock()
         credentials.admit(holder, now)
-        return Call(tx, now, holder.account, holder.connection, self._service.runtime, caller.door)
+        return Call(
+            tx, now, holder.account, holder.connection, self._service.runtime, caller.door, holder.credential
+        )
 
     def _holder(self, tx: Transaction, credential: str) -> Holder:
         """Only for reads on the event loop."""

@@ -13,6 +13,7 @@ from ..core.messages.leases import Leases
 from ..core.search import index
 from .folder import open_blobs
 from .settings import Settings
+from .throttle import Throttle
 from .wakeups import Wakeups
 
 T = TypeVar("T")
@@ -43,6 +44,10 @@ class Service:
 
     async def write(self, change: Callable[[Transaction, datetime], T]) -> T:
         return await self.writer.write(lambda tx: change(tx, self.clock()))
+
+    def throttle(self, calls: int, seconds: float) -> Throttle:
+        """A rate limit that the operator's switch for all of them turns off."""
+        return Throttle(calls if self.settings.rate_limit else 0, seconds)
 
     def begin_closing(self) -> None:
         """Have waiting calls answered now, and later ones not wait."""

@@ -2,6 +2,8 @@
 
 import os
 import tomllib
+from configparser import ConfigParser
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, get_origin
 from urllib.parse import urlsplit
@@ -15,24 +17,58 @@ from ..core.errors import invalid
 FILE_NAME = "ryvna.toml"
 
 
+def _about(description: str, **constraints: Any) -> Meta:
+    return Meta(description=description, **constraints)
+
+
+class OAuthClient(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    client_id: Annotated[str, Meta(min_length=1)]
+    redirect_uris: Annotated[list[str], Meta(min_length=1)]
+    client_name: str = ""
+    client_secret: str = ""
+
+
+class OAuth(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    clients: list[OAuthClient] = []
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    data_dir: Annotated[
-        str, Meta(description="The folder that holds everything. Not read from the file.")
-    ] = ""
-    host: Annotated[str, Meta(min_length=1, description="The address to listen on.")] = "127.0.0.1"
-    port: Annotated[int, Meta(ge=0, le=65535, description="The port to listen on; 0 picks a free one.")] = (
-        7986
-    )
-    public_url: Annotated[
-        str, Meta(description="The URL that others reach the server at, without a path.")
-    ] = ""
-    allowed_hosts: Annotated[list[str], Meta(description="More host names to answer to.")] = []
+    data_dir: Annotated[str, _about("The folder that holds everything. Not read from the file.")] = ""
+    host: Annotated[str, _about("The address to listen on.", min_length=1)] = "127.0.0.1"
+    port: Annotated[int, _about("The port to listen on; 0 picks a free one.", ge=0, le=65535)] = 7986
+    public_url: Annotated[str, _about("The URL that others reach the server at, without a path.")] = ""
+    allowed_hosts: Annotated[list[str], _about("More host names to answer to.")] = []
+    retired_urls: Annotated[
+        list[str], _about("Former public URLs, at which callers are told the new one.")
+    ] = []
+    trusted_proxies: Annotated[
+        list[str], _about("Addresses or networks whose X-Forwarded headers count.")
+    ] = []
+    tls_cert: Annotated[str, _about("A PEM certificate chain, for serving HTTPS without a proxy.")] = ""
+    tls_key: Annotated[str, _about("Its private key.")] = ""
+    private_hosts: Annotated[
+        list[str], _about("Hosts that may be fetched though private or plain HTTP.")
+    ] = []
     rate_limit: Annotated[
-        int, Meta(ge=0, description="Calls a minute for each credential; 0 turns off every rate limit.")
+        int, _about("Calls a minute for a connection; 0 turns off every rate limit.", ge=0)
     ] = 6000
-    search_language: Annotated[str, Meta(description="The language whose word endings search ignores.")] = (
-        "english"
-    )
+    search_language: Annotated[str, _about("The language whose word endings search ignores.")] = "english"
+
+    open_registration: Annotated[
+        bool, _about("Let anyone with a verified e-mail address make an account.")
+    ] = False
+    smtp_url: Annotated[str, _about("The server that sends mail, as `smtp://user:password@host:587`.")] = ""
+    resend_api_key: Annotated[str, _about("Send mail through Resend instead.")] = ""
+    resend_url: Annotated[str, _about("Where Resend's API is.")] = "https://api.resend.com"
+    email_from: Annotated[str, _about("The address that mail comes from.")] = ""
+    oidc_issuer: Annotated[str, _about("The issuer URL of an OpenID Connect provider to sign in with.")] = ""
+    oidc_client_id: Annotated[str, _about("This server's client id there.")] = ""
+    oidc_client_secret: Annotated[str, _about("Its secret, if it has one.")] = ""
+    oidc_name: Annotated[str, _about("What the sign-in button calls the provider.")] = ""
+    oauth_client_documents: Annotated[
+        bool, _about("Fetch the metadata documents that OAuth clients name.")
+    ] = True
+    oauth: Annotated[OAuth, _about("`[[oauth.clients]]` in the file lists pre-registered clients.")] = OAuth()
 
     @property
     def folder(self) -> Path:
@@ -42,8 +78,19 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
 
 
+_NEEDS = (
+    ("retired_urls", ["public_url"]),
+    ("tls_cert", ["tls_key"]),
+    ("tls_key", ["tls_cert"]),
+    ("smtp_url", ["email_from"]),
+    ("resend_api_key", ["email_from"]),
+    ("oidc_issuer", ["oidc_client_id"]),
+    ("open_registration", ["smtp_url", "resend_api_key", "oidc_issuer"]),
+)
+
+
 def variable_for(name: str) -> str:
-    return f"RYVNA_{name.upper()}"
+    return name.upper() if name == "resend_api_key" else f"RYVNA_{name.upper()}"
 
 
 def load_settings(**flags: Any) -> Settings:
@@ -57,6 +104,9 @@ def load_settings(**flags: Any) -> Settings:
         if flags.get(name) is not None:
             values[name] = _checked(name, flags[name], "--" + name.replace("_", "-"))
     values["data_dir"] = str(folder)
+    for name, needed in _NEEDS:
+        if values.get(name) and not any(values.get(other) for other in needed):
+            raise invalid(f"{variable_for(name)} also needs {' or '.join(map(variable_for, needed))}.")
     return Settings(**values)
 
 
@@ -78,6 +128,8 @@ def _checked(name: str, value: Any, source: str) -> Any:
     kind = _FIELDS[name].type
     if isinstance(value, str) and get_origin(kind.__origin__) is list:
         value = value.replace(",", " ").split()
+    elif isinstance(value, str) and kind.__origin__ is bool:
+        value = ConfigParser.BOOLEAN_STATES.get(value.lower(), value)
     try:
         value = msgspec.convert(value, kind, strict=False)
         return _CLEANERS[name](value) if name in _CLEANERS else value
@@ -113,6 +165,9 @@ def _language(name: str) -> str:
 
 _CLEANERS: dict[str, Any] = {
     "public_url": _origin,
+    "retired_urls": lambda urls: [_origin(url.rstrip("/").removesuffix("/api/mcp")) for url in urls],
+    "trusted_proxies": lambda networks: [str(ip_network(each, strict=False)) for each in networks],
     "allowed_hosts": _host_names,
+    "private_hosts": _host_names,
     "search_language": _language,
 }

@@ -18,7 +18,8 @@ def reachable_at(settings: Settings, port: int) -> list[str]:
     if settings.host in EVERY_ADDRESS:
         found = [ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips if isinstance(ip.ip, str)]
         hosts = sorted(found, key=lambda address: address.startswith("127.")) or ["127.0.0.1"]
-    local = [f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}" for host in hosts]
+    scheme = "https" if settings.tls_cert else "http"
+    local = [f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}" for host in hosts]
     return [settings.public_url, *local] if settings.public_url else local
 
 

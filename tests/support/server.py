@@ -9,7 +9,7 @@ import trio
 import trio.testing
 
 from ryvna.core.contacts import relations
-from ryvna.core.identity import accounts, connections, credentials
+from ryvna.core.identity import accounts, connections, credentials, sessions
 from ryvna.core.identity.records import as_owner
 from ryvna.core.identity.scopes import FULL_ACCESS
 from ryvna.server import hosting
@@ -38,6 +38,7 @@ class RunningServer:
         self.clock = JumpingClock()
         self.port = 0
         self._nursery = nursery
+        self._visitors = []
 
     async def start(self):
         self._stop, self._stopped = trio.Event(), trio.Event()
@@ -89,6 +90,19 @@ class RunningServer:
 
         return Assistant(self, *await self.as_owner(make, account=account))
 
+    async def browser(self, account="ana", **options):
+        """An HTTP client with the cookie of a sign-in, made without the sign-in page."""
+        secret = await self.as_owner(sessions.begin, account=account)
+        client = self.visitor(**options)
+        client.cookies.set("ryvna_session", secret, domain="127.0.0.1")
+        return client
+
+    def visitor(self, **options):
+        """An HTTP client with a cookie jar of its own, which asks for pages as a browser does."""
+        options = {"headers": {"accept": "text/html"}, "timeout": 60, "verify": NO_CERTIFICATES} | options
+        self._visitors.append(httpx2.AsyncClient(base_url=self.url, **options))
+        return self._visitors[-1]
+
     async def introduce(self, one, other):
         await self.as_owner(relations.request, other, account=one)
         await self.as_owner(relations.accept, one, account=other)
@@ -119,4 +133,6 @@ async def running_server(folder, **settings):
         server = RunningServer(nursery, Settings(data_dir=str(folder), **settings))
         await server.start()
         yield server
+        for visitor in server._visitors:
+            await visitor.aclose()
         await server.stop()

@@ -2,6 +2,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from ..identity.credentials import Credential
 from ..identity.records import Actor
 from ..messages.leases import Leases
 
@@ -29,3 +30,4 @@ class Call(Actor):
 
     runtime: Runtime
     door: Door
+    credential: Credential

@@ -7,7 +7,7 @@ import msgspec
 from ..calls import tokens
 from ..calls.call import Call
 from ..calls.perform import require_scope
-from ..errors import not_found
+from ..errors import Code, RyvnaError, not_found
 from .access import find_own, readable_version
 from .records import TEXTS, Version
 
@@ -24,12 +24,16 @@ class Download(msgspec.Struct):
 def offer(call: Call, version: Version) -> Download:
     origin, until = call.door.origin, call.now + LIFETIME
     token = tokens.seal(call.runtime.signing_key, _purpose(call), (version.file_id, version.id), until)
-    return Download(f"{origin}/api/v1/downloads/{token}", until, True, f"{origin}/files/{version.file_id}")
+    return Download(
+        f"{origin}/api/v1/downloads/{token}", until, _may_download(call), f"{origin}/files/{version.file_id}"
+    )
 
 
 def redeem(call: Call, token: str) -> tuple[Version, str]:
     """The version, and the name that this account knows it by."""
     require_scope(call.connection, "files:read")
+    if not _may_download(call):
+        raise RyvnaError(Code.INSUFFICIENT_SCOPE, "A download needs an API key. Give the user dashboard_url.")
     sealed = tokens.unseal(call.runtime.signing_key, _purpose(call), token, call.now)
     if sealed is None:
         raise not_found("download", "A URL lasts five minutes, for one account. file_get gives a new one.")
@@ -43,6 +47,10 @@ def read_bytes(call: Call, version: Version, start: int, stop: int) -> bytes:
     if version.blob:
         return call.runtime.read_blob(version.blob, version.size, start, stop)
     return TEXTS.require(call.tx, (version.id,))[start:stop]
+
+
+def _may_download(call: Call) -> bool:
+    return call.credential.kind != "oauth"
 
 
 def _purpose(call: Call) -> str:

@@ -79,17 +79,20 @@ def _with_ticket(call: Call, begun: UploadBegun) -> UploadBegun:
         return begun
     if begun.replayed and upload.status == "pending":
         # The connection may have been reconnected, and has plainly not abandoned it.
-        _keep(call.tx, replace(upload, begun_by=_begun_by(call), expires_at=call.now + ABANDONED_AFTER))
+        _keep(
+            call.tx,
+            replace(
+                upload,
+                begun_by=credentials.credential_for(call.connection),
+                expires_at=call.now + ABANDONED_AFTER,
+            ),
+        )
     until = call.now + TICKET_LIFETIME
     ticket = tokens.seal(
         call.runtime.signing_key, f"upload {upload.id}", (call.connection.generation,), until
     )
     url = f"{call.door.origin}/api/v1/uploads/{upload.id}/content"
     return UploadBegun(upload.id, upload.status, url, {TICKET_HEADER: ticket}, until, begun.replayed)
-
-
-def _begun_by(call: Call) -> Credential:
-    return Credential(call.account.id, call.connection.id, call.connection.generation)
 
 
 @operation("POST /uploads", "files:write", finish=_with_ticket)
@@ -102,7 +105,7 @@ def file_upload_begin(call: Call, args: BeginArguments) -> UploadBegun:
     quotas.require_within(call.account, "file_versions", usage.file_versions + usage.pending_uploads)
     upload = Upload(
         new_id("upl"),
-        _begun_by(call),
+        credentials.credential_for(call.connection),
         args.name,
         args.size,
         args.sha256 and args.sha256.lower(),

@@ -16,7 +16,7 @@ from ..messages import mailbox
 from ..schema import SCHEMA
 from ..text import folded, one_line
 from . import scopes
-from .records import ACCOUNTS, CONNECTIONS, Account, Actor, Connection
+from .records import ACCOUNTS, CONNECTIONS, Account, Actor, Connection, Means
 
 OWNER = "owner"
 LONGEST_TOPICS = 1000
@@ -34,17 +34,29 @@ def create_owner(tx: Transaction, now: datetime, account: Account) -> Actor:
     return Actor(tx, now, account, owner)
 
 
-def create(owner: Actor, label: str, granted: Iterable[str], expires_at: datetime | None) -> Connection:
+def create(
+    owner: Actor, label: str, granted: Iterable[str], expires_at: datetime | None, means: Means = "key"
+) -> Connection:
     _require_room(owner)
     connection = Connection(
-        new_id("con"), owner.account.id, _label(label), scopes.checked(granted), owner.now, None, expires_at
+        new_id("con"),
+        owner.account.id,
+        checked_label(label),
+        scopes.checked(granted),
+        owner.now,
+        expires_at=expires_at,
+        means=means,
     )
     _open_mailboxes(owner.tx, connection)
-    return _save(owner, connection, "connection.created")
+    return save(owner, connection, "connection.created")
 
 
 def reconnect(
-    owner: Actor, connection_id: str, granted: Iterable[str] | None, expires_at: datetime | None
+    owner: Actor,
+    connection_id: str,
+    granted: Iterable[str] | None,
+    expires_at: datetime | None,
+    means: Means = "key",
 ) -> Connection:
     """Make a connection ready for a new credential. It keeps its id, mail and settings; its old ones die."""
     connection = _assistant(owner, connection_id)
@@ -56,13 +68,16 @@ def reconnect(
         connection,
         scopes=connection.scopes if granted is None else scopes.checked(granted),
         expires_at=expires_at,
+        means=means,
         generation=connection.generation + 1,
     )
-    return _save(owner, renewed, "connection.reconnected")
+    return save(owner, renewed, "connection.reconnected")
 
 
 def rename(owner: Actor, connection_id: str, label: str) -> Connection:
-    return _save(owner, replace(_assistant(owner, connection_id), label=_label(label)), "connection.renamed")
+    return save(
+        owner, replace(_assistant(owner, connection_id), label=checked_label(label)), "connection.renamed"
+    )
 
 
 def set_alias(owner: Actor, connection_id: str, written: str) -> Connection:
@@ -79,7 +94,7 @@ def set_alias(owner: Actor, connection_id: str, written: str) -> Connection:
         if holder := ALIASES.get(owner.tx, (owner.account.id, alias)):
             raise RyvnaError(Code.NAME_EXISTS, f"@{alias} belongs to {holder}. Clear it there first.")
         ALIASES.put(owner.tx, (owner.account.id, alias), connection.id)
-    return _save(owner, replace(connection, alias=alias), "connection.alias_set")
+    return save(owner, replace(connection, alias=alias), "connection.alias_set")
 
 
 def set_response_policy(owner: Actor, connection_id: str, topics: str | None) -> Connection:
@@ -87,22 +102,22 @@ def set_response_policy(owner: Actor, connection_id: str, topics: str | None) ->
     if topics is not None and not 0 < len(topics.strip()) <= LONGEST_TOPICS:
         raise invalid(f"Say in 1 to {LONGEST_TOPICS} characters what the assistant may answer.")
     changed = replace(_assistant(owner, connection_id), topics=topics and topics.strip())
-    return _save(owner, changed, "connection.policy_set")
+    return save(owner, changed, "connection.policy_set")
 
 
 def revoke(owner: Actor, connection_id: str) -> Connection:
     connection = _assistant(owner, connection_id)
     if connection.revoked_at:
         return connection
-    return _save(owner, replace(connection, revoked_at=owner.now), "connection.revoked")
+    return save(owner, replace(connection, revoked_at=owner.now), "connection.revoked")
 
 
 def archive(owner: Actor, connection_id: str) -> Connection:
-    return _save(owner, replace(revoke(owner, connection_id), archived=True), "connection.archived")
+    return save(owner, replace(revoke(owner, connection_id), archived=True), "connection.archived")
 
 
 def unhide(owner: Actor, connection_id: str) -> Connection:
-    return _save(owner, replace(_assistant(owner, connection_id), archived=False), "connection.unhidden")
+    return save(owner, replace(_assistant(owner, connection_id), archived=False), "connection.unhidden")
 
 
 def of_account(tx: Transaction, account_id: str) -> Iterator[Connection]:
@@ -110,8 +125,9 @@ def of_account(tx: Transaction, account_id: str) -> Iterator[Connection]:
 
 
 def count_active(actor: Actor) -> int:
-    """Without @owner, which is outside the limit."""
-    return sum(each.state(actor.now) == "active" for each in of_account(actor.tx, actor.account.id)) - 1
+    """With those that await pairing, and without @owner, which is outside the limit."""
+    states = [each.state(actor.now) for each in of_account(actor.tx, actor.account.id)]
+    return states.count("active") + states.count("pending") - 1
 
 
 def account_of(tx: Transaction, connection_id: str) -> Account:
@@ -141,7 +157,7 @@ def _no_such_connection() -> RyvnaError:
     return not_found("connection", "`ryvna connection list` shows the ids.")
 
 
-def _label(written: str) -> str:
+def checked_label(written: str) -> str:
     label = one_line(written, "A label", 100)
     if folded(label) == OWNER or label.startswith("@"):
         raise invalid("A label cannot be owner or start with @.")
@@ -152,7 +168,7 @@ def _require_room(owner: Actor) -> None:
     quotas.require_within(owner.account, "connections", count_active(owner) + 1)
 
 
-def _save(owner: Actor, connection: Connection, action: str) -> Connection:
+def save(owner: Actor, connection: Connection, action: str) -> Connection:
     CONNECTIONS.put(owner.tx, (connection.account_id, connection.id), connection)
     activity.record(owner, action, connection.id)
     owner.tx.announce(connection.id)

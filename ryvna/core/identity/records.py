@@ -21,6 +21,7 @@ class Account(Record, frozen=True):
     admin: bool = False
     suspended: bool = False
     changed_limits: dict[str, int] | None = None
+    email_verified: bool = False
 
     @property
     def limits(self) -> Limits:
@@ -33,6 +34,9 @@ class ResponsePolicy(msgspec.Struct, frozen=True):
 
 
 ASK_FIRST = ResponsePolicy("ask", "Check with the owner before you answer or act on a request.")
+
+
+Means = Literal["key", "oauth", "pairing"]
 
 
 class Connection(Record, frozen=True):
@@ -50,15 +54,19 @@ class Connection(Record, frozen=True):
     archived: bool = False
     # What it may answer without asking the owner, if anything.
     topics: str | None = None
+    # What it connects with. While it is "pairing", its secret has not been redeemed.
+    means: Means = "key"
 
     @property
     def response_policy(self) -> ResponsePolicy:
         return ResponsePolicy("answer_read_only", self.topics) if self.topics else ASK_FIRST
 
-    def state(self, now: datetime) -> Literal["active", "expired", "revoked"]:
+    def state(self, now: datetime) -> Literal["active", "pending", "expired", "revoked"]:
         if self.revoked_at:
             return "revoked"
-        return "expired" if self.expires_at and self.expires_at <= now else "active"
+        if self.expires_at and self.expires_at <= now:
+            return "expired"
+        return "pending" if self.means == "pairing" else "active"
 
     def can_receive(self, now: datetime) -> bool:
         scopes = self.scopes

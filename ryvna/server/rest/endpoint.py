@@ -13,9 +13,11 @@ from ...service.pipeline import Pipeline
 from ...service.service import Service
 from ...service.uploads import Uploads
 from .. import envelope
+from ..cookies import session_cookie
 from ..exchange import JSON, Request, Response
 from . import transfers
 from .openapi import PREFIX, openapi_json
+from .pairings import Pairings
 
 PAGE_BYTES = 256_000
 _PRIVATE_JSON = (*JSON, (b"cache-control", b"no-store"))
@@ -26,6 +28,7 @@ class RestEndpoint:
     def __init__(self, service: Service, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._uploads = Uploads(service, pipeline)
+        self._pairings = Pairings(service)
         rules = [
             Rule(
                 PREFIX + operation.path.replace("{", "<").replace("}", ">"),
@@ -38,6 +41,7 @@ class RestEndpoint:
             Rule(f"{PREFIX}/openapi.json", methods=["GET"], endpoint="openapi"),
             Rule(f"{PREFIX}/uploads/<upload_id>/content", methods=["PUT"], endpoint="upload"),
             Rule(f"{PREFIX}/downloads/<token>", methods=["GET"], endpoint="download"),
+            Rule(f"{PREFIX}/pairings/redeem", methods=["POST"], endpoint="pairing"),
         ]
         self._routes = Map(rules, merge_slashes=False).bind("")
 
@@ -54,7 +58,13 @@ class RestEndpoint:
             return Response(200, openapi_json())
         if name == "upload":
             return await transfers.upload(self._uploads, request, in_path["upload_id"])
-        caller = self._pipeline.authenticate(request.bearer, Door(request.origin, PAGE_BYTES), request.hangup)
+        if name == "pairing":
+            return await self._pairings.redeem(request, from_json(await request.body()))
+        door = Door(request.origin, PAGE_BYTES)
+        if name == "download" and not request.bearer and (cookie := session_cookie(request)):
+            caller = self._pipeline.signed_in(cookie, door, request.hangup)
+        else:
+            caller = self._pipeline.authenticate(request.bearer, door, request.hangup)
         if name == "download":
             return await transfers.download(self._pipeline, caller, request, in_path["token"])
         operation = OPERATIONS[name]

@@ -40,7 +40,21 @@ def _in_path(name: str) -> list[dict[str, Any]]:
 
 
 _REFUSAL = {"description": "A refusal", **_json({"$ref": "#/components/schemas/Failure"})}
+_PAIRING = {
+    "type": "object",
+    "required": ["pairing_secret"],
+    "properties": {"pairing_secret": {"type": "string"}},
+}
 _OTHER_ROUTES = {
+    "/pairings/redeem": {
+        "post": {
+            "operationId": "pair",
+            "description": "Trade a pairing secret, once, for `api_key`, `agent_id`, `expires_at` and `mcp_url`.",
+            "security": [],
+            "requestBody": {"required": True, **_json(_PAIRING)},
+            "responses": {"200": {"description": "Success", **_json({})}, "default": _REFUSAL},
+        }
+    },
     "/uploads/{upload_id}/content": {
         "put": {
             "operationId": "upload",
