@@ -33,6 +33,8 @@ async def running(service: Service) -> AsyncIterator[None]:
         nursery.start_soon(service.writer.run)
         for loop in (notice_other_processes, expire_leases, sweep, remove_blobs, flush_last_used):
             nursery.start_soon(_supervise, loop, service)
+        if service.mailer:
+            nursery.start_soon(_supervise, send_mail, service)
         try:
             yield
             await _flush(service)
@@ -96,6 +98,11 @@ async def remove_blobs(service: Service) -> None:
             await trio.to_thread.run_sync(cleanup.remove_some_blobs, service.store, service.blobs)
         else:
             await service.wakeups.wait((removal.TOPIC,), float("inf"))
+
+
+async def send_mail(service: Service) -> None:
+    assert service.mailer
+    await service.mailer.serve_queue()
 
 
 async def flush_last_used(service: Service) -> None:

@@ -12,6 +12,8 @@ from ..core.calls.call import Runtime
 from ..core.messages.leases import Leases
 from ..core.search import index
 from .folder import open_blobs
+from .mail import open_mailer
+from .outbound import Outbound
 from .settings import Settings
 from .throttle import Throttle
 from .wakeups import Wakeups
@@ -41,6 +43,8 @@ class Service:
         # Not yet in the store: writing these at every call would wear out an SD card.
         self.last_used: dict[str, datetime] = {}
         self.closing = False
+        self.outbound = Outbound(settings)
+        self.mailer = open_mailer(settings, self.outbound)
 
     async def write(self, change: Callable[[Transaction, datetime], T]) -> T:
         return await self.writer.write(lambda tx: change(tx, self.clock()))

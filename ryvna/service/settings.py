@@ -1,12 +1,15 @@
 """Each setting is declared once. A flag beats a RYVNA_* variable, which beats ryvna.toml in the data folder."""
 
 import os
+import re
 import tomllib
 from configparser import ConfigParser
+from contextlib import suppress
+from email.utils import getaddresses
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, get_origin
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
 import platformdirs
@@ -85,6 +88,7 @@ _NEEDS = (
     ("smtp_url", ["email_from"]),
     ("resend_api_key", ["email_from"]),
     ("oidc_issuer", ["oidc_client_id"]),
+    ("oidc_client_id", ["oidc_issuer"]),
     ("open_registration", ["smtp_url", "resend_api_key", "oidc_issuer"]),
 )
 
@@ -107,6 +111,8 @@ def load_settings(**flags: Any) -> Settings:
     for name, needed in _NEEDS:
         if values.get(name) and not any(values.get(other) for other in needed):
             raise invalid(f"{variable_for(name)} also needs {' or '.join(map(variable_for, needed))}.")
+    if values.get("smtp_url") and values.get("resend_api_key"):
+        raise invalid("Set RYVNA_SMTP_URL or RESEND_API_KEY, not both.")
     return Settings(**values)
 
 
@@ -155,6 +161,45 @@ def _host_names(hosts: list[str]) -> list[str]:
     return [name for name in names if name]
 
 
+def _server_url(url: str, schemes: tuple[str, str], problem: str) -> SplitResult:
+    """Python's own complaints about a URL quote parts of it, which may be a password."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in schemes and parts.hostname and parts.port != 0 and not {"?", "#", " "} & set(url):
+            return parts
+    raise ValueError(problem)
+
+
+def _smtp_url(url: str) -> str:
+    problem = (
+        "Expected smtp://user:password@host:587 or smtps://..., in ASCII, with any / ? # percent-encoded"
+    )
+    parts = _server_url(url.strip(), ("smtp", "smtps"), problem)
+    if parts.path.strip("/") or not unquote(url).isascii():
+        raise ValueError(problem)
+    return url.strip()
+
+
+def _provider_url(url: str) -> str:
+    problem = "Expected a URL such as https://example.org, with no query or password"
+    if "@" in _server_url(url.strip(), ("http", "https"), problem).netloc:
+        raise ValueError(problem)
+    return url.strip()
+
+
+def _sender(sender: str) -> str:
+    found = getaddresses([sender])
+    if len(found) != 1 or not re.fullmatch(r"[!-?A-~]+@[!-?A-~]+", found[0][1]) or not sender.isprintable():
+        raise ValueError("Expected ryvna@example.org or Ryvna <ryvna@example.org>")
+    return sender
+
+
+def _token(token: str) -> str:
+    if not re.fullmatch(r"[!-~]+", token.strip()):
+        raise ValueError("Expected ASCII without spaces")
+    return token.strip()
+
+
 def _language(name: str) -> str:
     from ..core.search.analysis import LANGUAGES
 
@@ -170,4 +215,9 @@ _CLEANERS: dict[str, Any] = {
     "allowed_hosts": _host_names,
     "private_hosts": _host_names,
     "search_language": _language,
+    "smtp_url": lambda url: url and _smtp_url(url),
+    "resend_url": _provider_url,
+    "resend_api_key": lambda key: key and _token(key),
+    "email_from": lambda sender: sender and _sender(sender.strip()),
+    "oidc_issuer": lambda url: url and _provider_url(url),
 }

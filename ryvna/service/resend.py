@@ -1,0 +1,63 @@
+"""Mail by Resend's HTTP API."""
+
+import re
+
+import httpx2
+import msgspec
+
+from ..core.errors import RyvnaError
+from .mail import SOON_SECONDS, Mail, MailNotSent
+from .outbound import Outbound
+from .settings import Settings
+
+_QUOTA_SECONDS = {"daily_quota_exceeded": 3600, "monthly_quota_exceeded": 24 * 3600}
+
+
+class _Problem(msgspec.Struct):
+    name: str
+
+
+class Resend:
+    def __init__(self, settings: Settings, outbound: Outbound) -> None:
+        self._settings = settings
+        self._outbound = outbound
+
+    async def deliver(self, mail: Mail) -> None:
+        settings = self._settings
+        body = {"from": settings.email_from, "to": [mail.to], "subject": mail.subject, "text": mail.text}
+        headers = {
+            "authorization": f"Bearer {settings.resend_api_key}",
+            "content-type": "application/json",
+            "idempotency-key": mail.idempotency_key,
+        }
+        try:
+            response = await self._outbound.fetch(
+                "POST",
+                f"{settings.resend_url.rstrip('/')}/emails",
+                headers=headers,
+                content=msgspec.json.encode(body),
+                trusted=True,
+            )
+        except RyvnaError as error:
+            raise MailNotSent(error.message, SOON_SECONDS) from None
+        if not response.is_success:
+            raise _explained(response)
+
+
+def _explained(response: httpx2.Response) -> MailNotSent:
+    status, name = response.status_code, _problem_name(response)
+    message = f"Resend refused the mail ({f'{status} {name}'.strip()})."
+    if name in _QUOTA_SECONDS:
+        return MailNotSent(message, _QUOTA_SECONDS[name])
+    if status == 429 or status >= 500 or name == "concurrent_idempotent_requests":
+        asked = response.headers.get("retry-after", "")
+        return MailNotSent(message, int(asked) if re.fullmatch(r"[0-9]{1,6}", asked) else SOON_SECONDS)
+    return MailNotSent(message)
+
+
+def _problem_name(response: httpx2.Response) -> str:
+    try:
+        name = msgspec.json.decode(response.content, type=_Problem).name
+    except ValueError:
+        return ""
+    return name if re.fullmatch(r"[a-z_]{1,64}", name) else ""
