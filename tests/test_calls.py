@@ -142,6 +142,7 @@ async def test_a_bad_argument_is_named(laptop):
     unknown = await laptop.refused("INVALID_ARGUMENT", "connection_thread_get", messageId="x")
     assert "'messageId'" in unknown["message"] and "message_id, limit, cursor" in unknown["message"]
     assert "`message_id`" in (await laptop.refused("INVALID_ARGUMENT", "connection_thread_get"))["message"]
+    await laptop.refused("INVALID_ARGUMENT", "connection_message_send", body="a", kind="of length <=")
     for limit in (0, 101, "five", 1.5, [5], True):
         assert "`limit`" in (await laptop.refused("INVALID_ARGUMENT", "file_list", limit=limit))["message"]
 

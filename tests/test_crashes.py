@@ -1,11 +1,14 @@
-"""A real server, killed while sixteen clients write."""
+"""A real server, killed while sixteen clients write, or out of disk."""
 
 import random
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 from threading import Semaphore
 
 import httpx2
+import pytest
 
 from .support.server import NO_CERTIFICATES
 
@@ -86,3 +89,33 @@ def test_a_kill_loses_no_answered_write_and_doubles_none(installation):
             *everything(client, "/files", "files", "name"),
         ]
     assert sorted(found) == sorted(expected)
+
+
+@pytest.fixture
+def small_disk(installation):
+    installation.folder.mkdir()
+    mount = subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", installation.folder], check=False
+    )
+    if mount.returncode:
+        pytest.skip("Mounting a small disk needs root.")
+    yield
+    subprocess.run(["umount", "--lazy", installation.folder], check=True)
+
+
+def test_a_full_disk_is_named_and_the_server_still_starts_and_reads(small_disk, installation):
+    installation.account()
+    key, server = installation.key("Writer"), installation.serve()
+    with client_for(server, key) as client:
+        responses = [
+            client.post("/files/text", json={"name": str(n), "text": "a" * 60_000}) for n in range(150)
+        ]
+    assert {response.status_code for response in responses} == {200, 507}
+    server.kill()
+    server.wait()
+    (installation.folder / "server.url").unlink()
+    with suppress(OSError):
+        (installation.folder / "filler").write_bytes(bytes(2**20))
+    with client_for(installation.serve(), key) as client:
+        saved = sum(response.status_code == 200 for response in responses)
+        assert len(list(everything(client, "/files", "files", "name"))) == saved

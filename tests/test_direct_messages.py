@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from ryvna.core.errors import RyvnaError
@@ -277,3 +279,13 @@ async def test_a_deleted_message_leaves_only_a_marker_in_its_thread(server, lapt
         "pending": 0,
     }
     assert b"regretted" not in repr(server.contents()).encode()
+
+
+async def test_a_full_directory_stays_near_the_page_bound(server, laptop):
+    for number in range(49):
+        other = await server.connect(f"Assistant {number}")
+        await server.as_owner(connections.set_response_policy, other.id, "x" * 1000)
+    listed = (await laptop.call("connections_list"))["connections"]
+    assert len(listed) == 51 and len(json.dumps(listed, separators=(",", ":"))) < 13_000
+    (named,) = (await laptop.call("connections_list", name=other.id))["connections"]
+    assert named["response_policy"]["instructions"] == "x" * 1000

@@ -7,6 +7,7 @@ import trio
 
 from ryvna.core.catalog import OPERATIONS
 from ryvna.core.identity import connections
+from ryvna.server.mcp import endpoint
 from ryvna.server.mcp.shortcut import Shortcut
 
 from .support.assistant import MCP_HEADERS
@@ -41,7 +42,9 @@ async def test_the_handshake_echoes_the_revision_and_starts_no_session(laptop, r
     assert (done.status_code, done.content) == (202, b"")
 
 
-@pytest.mark.parametrize("method", ["server/discover", "tools/list"])
+@pytest.mark.parametrize(
+    "method", ["server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list"]
+)
 async def test_modern_listings_say_how_they_may_be_cached(laptop, method):
     result = (await laptop.post(*request(MODERN, method))).json()["result"]
     assert (result["cacheScope"], result["resultType"]) == ("private", "complete")
@@ -189,3 +192,10 @@ async def test_the_endpoint_has_one_address_and_one_method(server, laptop):
     assert wrong.status_code == 404 and "/api/mcp" in wrong.text
     for method in ("GET", "DELETE"):
         assert (await server.http.request(method, "/api/mcp", headers=headers)).status_code == 405
+
+
+async def test_the_waits_of_a_batch_do_not_add_up(laptop, monkeypatch):
+    monkeypatch.setattr(endpoint, "LONGEST_WAIT_SECONDS", 0)
+    wait, _ = request(None, "tools/call", name="ryvna_connection_inbox_get", arguments={"wait_seconds": 50})
+    with trio.fail_after(30):
+        assert len((await laptop.post([wait] * 3)).json()) == 3

@@ -123,3 +123,9 @@ async def test_a_version_is_read_only_through_its_own_file(laptop, stranger):
     for file in (theirs, mine):
         ids = {"file_id": file["file_id"], "version_id": theirs["version_id"]}
         assert await laptop.refused("NOT_FOUND", "file_read_text", **ids) == missing
+
+
+async def test_a_name_is_not_blank_and_is_the_same_however_its_accents_are_typed(laptop):
+    await save(laptop, "caf\u00e9")
+    await laptop.refused("NAME_EXISTS", "file_save_text", name="cafe\u0301", text="a")
+    await laptop.refused("INVALID_ARGUMENT", "file_save_text", name=" \n", text="a")

@@ -12,12 +12,14 @@ from .output import printable
 # Each command is the attribute of that name in its module.
 _MODULES = {
     "serve": "serve",
+    "setup-link": "setup_link",
     "account": "account",
     "key": "key",
     "pairing": "pairing",
     "connection": "connection",
     "contact": "contact",
     "cleanup": "cleanup",
+    "pair": "pair",
     "send": "send",
     "inbox": "inbox",
     "memory": "memory",

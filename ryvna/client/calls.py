@@ -110,6 +110,15 @@ class Client:
                 }
         raise self._not_ryvna()
 
+    def redeem(self, pairing_secret: str) -> Data:
+        """Tried only once, since the secret works only once."""
+        body = json.dumps({"pairing_secret": pairing_secret}).encode()
+        with self.request("POST", "/api/v1/pairings/redeem", _JSON_HEADERS, body) as response:
+            match _parsed(response.data):
+                case {"ok": True, "data": {"api_key": str()} as paired}:
+                    return dict(paired)
+        raise self._not_ryvna()
+
     def retrying(self, attempt: Callable[[], T]) -> T:
         for seconds in PAUSES_SECONDS:
             try:

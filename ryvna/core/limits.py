@@ -11,6 +11,7 @@ INLINE_TEXT_BYTES = 64 * 1024
 ATTACHMENTS = 10
 REQUEST_BYTES = 1 << 20
 WAITING_CALLS = 16
+LONGEST_WAIT_SECONDS = 50
 
 
 class Limits(msgspec.Struct, frozen=True):

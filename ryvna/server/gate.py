@@ -26,7 +26,9 @@ class Gate:
         self._open: set[Request] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "websocket":
+            return await send({"type": "websocket.close"})
+        if scope["type"] == "lifespan":
             return await self._pages(scope, receive, send)
         request, path = Request(scope, receive, send), scope["path"]
         self._open.add(request)

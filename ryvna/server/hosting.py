@@ -18,6 +18,7 @@ from ..service import loops
 from ..service.service import Service
 from ..service.settings import Settings
 from .app import open_app
+from .sockets import repair_hypercorn
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,7 @@ def check_certificate(settings: Settings) -> None:
 
 def hypercorn_config(listener: socket.socket) -> Config:
     """Hypercorn takes the socket over, and closes it."""
+    repair_hypercorn()
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.backlog = 1024

@@ -16,7 +16,7 @@ def remove_some_blobs(store: Store, blobs: Blobs) -> bool:
         batch = list(islice(removal.DOOMED.scan(tx), BLOBS_PER_STEP))
     if batch:
         blobs.remove([doomed.blob for doomed in batch])
-        with store.write() as tx:
+        with store.exclusive() as tx:
             for doomed in batch:
                 removal.note_removed(tx, doomed)
     return bool(batch)

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, closing
 import trio
 
 from ryvna_blobs import BlobWriter
+from ryvna_storage import StoreFull
 
 from ..core.errors import Code, RyvnaError
 from ..core.files import uploads
@@ -69,7 +70,7 @@ class Uploads:
             await self._service.write(
                 lambda tx, now: uploads.note_bytes(tx, now, upload_id, blob.sha256, is_utf8)
             )
-        except RyvnaError:
+        except (RyvnaError, StoreFull):
             await trio.to_thread.run_sync(self._service.blobs.remove, [upload_id])
             raise
 

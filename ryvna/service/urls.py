@@ -1,7 +1,7 @@
 """The URLs that reach this server, for printing."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import ifaddr
 
@@ -27,7 +27,8 @@ def reachable_at(settings: Settings, port: int) -> list[str]:
 def noting(settings: Settings, url: str) -> Iterator[None]:
     """Leave the URL where operator commands find it, since they do not see the server's flags."""
     note = settings.folder / _NOTE
-    note.write_text(url)
+    with suppress(OSError):  # A full disk must not keep the server from starting.
+        note.write_text(url)
     try:
         yield
     finally:
@@ -35,7 +36,7 @@ def noting(settings: Settings, url: str) -> Iterator[None]:
 
 
 def server_url(settings: Settings) -> str:
-    try:
-        return (settings.folder / _NOTE).read_text()
-    except FileNotFoundError:
-        return reachable_at(settings, settings.port)[0]
+    with suppress(FileNotFoundError):
+        if noted := (settings.folder / _NOTE).read_text():
+            return noted
+    return reachable_at(settings, settings.port)[0]

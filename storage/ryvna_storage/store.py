@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from .transaction import Transaction
 # Address space, not disk. Growing the map would invalidate every reader, and a Raspberry Pi has 512 GiB.
 MAP_BYTES = 128 << 30
 MAX_READERS = 1024
+_NEXT_TO_NOTHING_BYTES = 1 << 20
 
 _META: Table[tuple[str], int] = Table("meta", int)
 _FORMAT_VERSION = ("format_version",)
@@ -54,7 +56,7 @@ class Store:
 
     def _prepare(self, schema: Schema, migrate: bool) -> None:
         self._databases = {_META.name: self._env.open_db(_META.name.encode())}
-        with self._exclusive() as tx:
+        with self.exclusive() as tx:
             found = _META.get(tx, _FORMAT_VERSION)
             version = found or schema.format_version
             if version > schema.format_version:
@@ -76,8 +78,8 @@ class Store:
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        """A transaction with a commit of its own, for commands and start-up. A server uses a `Writer`."""
-        with self._exclusive() as tx:
+        """A transaction with a commit of its own, for commands. A server uses a `Writer`."""
+        with self.exclusive() as tx:
             yield tx
             _META.put(tx, _LONE_WRITES, (_META.get(tx, _LONE_WRITES) or 0) + 1)
 
@@ -87,15 +89,25 @@ class Store:
             return _META.get(tx, _LONE_WRITES) or 0
 
     @contextmanager
-    def _exclusive(self) -> Iterator[Transaction]:
+    def exclusive(self) -> Iterator[Transaction]:
+        """A write transaction of which nobody is told. If it changes nothing, it writes nothing."""
         try:
             with Transaction(self._env.begin(write=True), self._databases) as tx:
                 yield tx
         except lmdb.Error as error:
-            raise write_failure(error) from error
+            raise self.write_failure(error) from error
 
-    def _nested(self, parent: Transaction) -> Transaction:
+    def nested(self, parent: Transaction) -> Transaction:
         return Transaction(self._env.begin(parent=parent.raw, write=True), self._databases)
+
+    def write_failure(self, error: lmdb.Error) -> StoreError:
+        # LMDB reports a write that was cut short as an I/O error.
+        cut_short = (
+            error.code == errno.EIO and shutil.disk_usage(self._env.path()).free < _NEXT_TO_NOTHING_BYTES
+        )
+        if cut_short or isinstance(error, lmdb.MapFullError) or error.code in (errno.ENOSPC, errno.EDQUOT):
+            return StoreFull("There is no room left for the store.")
+        return StoreError(f"The store could not be written: {error}")
 
     def close(self) -> None:
         self._env.close()
@@ -105,12 +117,6 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def write_failure(error: lmdb.Error) -> StoreError:
-    if isinstance(error, lmdb.MapFullError) or error.code in (errno.ENOSPC, errno.EDQUOT):
-        return StoreFull("There is no room left for the store.")
-    return StoreError(f"The store could not be written: {error}")
 
 
 def _sync_folder(folder: Path) -> None:

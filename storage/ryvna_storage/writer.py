@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import lmdb
 import trio
 
-from .store import Store, write_failure
+from .store import Store
 from .transaction import Transaction
 
 T = TypeVar("T")
@@ -83,14 +83,14 @@ class Writer:
     def _commit(self, batch: list[_Job[Any]], changed: threading.Event) -> list[str]:
         topics: list[str] = []
         try:
-            with self._store._exclusive() as parent:
+            with self._store.exclusive() as parent:
                 for job in batch:
                     try:
-                        with self._store._nested(parent) as tx:
+                        with self._store.nested(parent) as tx:
                             job.result = job.change(tx)
                         topics += tx.topics
                     except lmdb.Error as error:
-                        job.error = write_failure(error)
+                        job.error = self._store.write_failure(error)
                     except Exception as error:
                         job.error = error
                 changed.set()

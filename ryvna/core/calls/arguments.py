@@ -9,6 +9,7 @@ from msgspec import Meta
 from msgspec.inspect import ListType, Metadata, StrType, StructType, Type, UnionType, type_info
 
 from ..errors import Code, RyvnaError, invalid
+from ..limits import LONGEST_WAIT_SECONDS
 
 # Gemini CLI adds this to every tool's schema, and leaves it in the call.
 _IGNORED = "wait_for_previous"
@@ -26,7 +27,12 @@ Limit = Annotated[int, Meta(ge=1, le=100)]
 Cursor = Annotated[str, Meta(min_length=1, description="next_cursor of the last page")]
 Version = Annotated[int, Meta(ge=1, le=2**31)]
 WaitSeconds = Annotated[
-    int, Meta(ge=0, le=50, description="If empty, wait this long for a message; 25 suits most clients")
+    int,
+    Meta(
+        ge=0,
+        le=LONGEST_WAIT_SECONDS,
+        description="If empty, wait this long for a message; 25 suits most clients",
+    ),
 ]
 DEFAULT_LIMIT = 20
 
@@ -61,7 +67,7 @@ class Signature:
             return msgspec.convert(given, self.type, strict=False)
         except msgspec.ValidationError as error:
             problem = str(error).replace("`$.", "`")[:300]
-            if "of length <=" in problem:
+            if problem.startswith(("Expected `str` of length <=", "Expected `array` of length <=")):
                 raise RyvnaError(Code.TOO_LARGE, f"{problem}. Shorten it, or send it in parts.") from None
             raise invalid(f"{problem}. Correct that argument and call again.") from None
 

@@ -1,6 +1,7 @@
 """Adding a version to a file, new or old, without ever overwriting one unseen."""
 
 import hashlib
+import unicodedata
 from typing import Annotated, Protocol, TypeVar
 
 import msgspec
@@ -95,8 +96,15 @@ def unchanged_file(actor: Actor, file_id: str, expected_version_id: str) -> File
     return file
 
 
+def _name_key(name: str) -> str:
+    """An accent may be typed as one character or two, and is the same name either way."""
+    return digest(unicodedata.normalize("NFC", name))
+
+
 def require_free_name(actor: Actor, name: str, file_id: str | None) -> None:
-    holder = NAMES.get(actor.tx, (actor.account.id, digest(name)))
+    if not name.strip():
+        raise invalid("A file's name cannot be blank.")
+    holder = NAMES.get(actor.tx, (actor.account.id, _name_key(name)))
     if holder and holder != file_id:
         raise RyvnaError(
             Code.NAME_EXISTS,
@@ -133,12 +141,12 @@ def store_file(tx: Transaction, old: File | None, new: File) -> None:
     if old and old.trashed_at:
         TRASH.delete(tx, (old.account_id, microseconds(old.trashed_at), old.id))
     elif old:
-        NAMES.delete(tx, (old.account_id, digest(old.name)))
+        NAMES.delete(tx, (old.account_id, _name_key(old.name)))
         LISTING.delete(tx, (old.account_id, microseconds(old.updated_at), old.id))
     if new.trashed_at:
         TRASH.put(tx, (new.account_id, microseconds(new.trashed_at), new.id), new)
     else:
-        NAMES.put(tx, (new.account_id, digest(new.name)), new.id)
+        NAMES.put(tx, (new.account_id, _name_key(new.name)), new.id)
         LISTING.put(tx, (new.account_id, microseconds(new.updated_at), new.id), new)
     FILES.put(tx, (new.account_id, new.id), new)
 

@@ -10,9 +10,6 @@ from ..search import index
 from ..search.analysis import fold_case
 from .records import LAST_SERIAL, MEMORIES, REVISIONS, SERIALS, TRASH, Memory, Revision, Text, Trashed
 
-# Longer text is no id, and would not fit in a key.
-MAX_ID_CHARACTERS = 64
-
 
 def text_of(content: str, title: str | None, tags: Iterable[str]) -> Text:
     """The content exactly as given, with no blank title and no blank or repeated tag."""
@@ -25,8 +22,6 @@ def text_of(content: str, title: str | None, tags: Iterable[str]) -> Text:
 
 
 def serial_of(actor: Actor, memory_id: str) -> int | None:
-    if len(memory_id) > MAX_ID_CHARACTERS:
-        return None
     return SERIALS.get(actor.tx, (actor.account.id, memory_id))
 
 

@@ -9,6 +9,7 @@ from msgspec import Meta
 from ..calls.arguments import Arguments
 from ..calls.call import Call
 from ..calls.operation import operation
+from ..calls.paging import trimmed
 from ..errors import Code, RyvnaError, not_found
 from ..identity import connections
 from ..identity.records import CONNECTIONS, Actor, Connection, ResponsePolicy
@@ -93,6 +94,11 @@ def connections_list(call: Call, args: ListArguments) -> Directory:
     listed = [_listed(call, connection) for connection in found if connection.state(call.now) == "active"]
     if not listed:
         raise unavailable()
+    if len(trimmed(call, listed)) < len(listed):
+        # Everyone is listed, so what gives way is the policies' text. A lookup by name still has it.
+        for other in listed:
+            if not other.is_self:
+                other.response_policy = ResponsePolicy(other.response_policy.mode, "")
     return Directory(listed)
 
 

@@ -41,7 +41,8 @@ _TOKEN = regex.compile(
 _PIECE = regex.compile(_WORD, regex.VERSION1)
 # Between "get" and "User", and between "HTTP" and "Server", but not within "URLs".
 _HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=[\p{Lu}\d])(?=\p{Lu}\p{Ll}{2})", regex.VERSION1)
-_UNSEEN = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.VERSION1)
+# With two Arabic ligatures that would each normalise to a whole phrase.
+_UNSEEN = regex.compile(r"[[\p{Default_Ignorable_Code_Point}\ufdfa\ufdfb]--\u200b]", regex.VERSION1)
 # Normalising takes time that grows with the square of a pile of marks, and no script piles them this high.
 _SURPLUS_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{8})[\p{M}\uff9e\uff9f]+")
 _LATIN_ACCENT = regex.compile(r"(?<=\p{Latin})\p{M}+")

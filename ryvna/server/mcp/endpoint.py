@@ -1,8 +1,10 @@
 from contextlib import AbstractAsyncContextManager
 
 import msgspec
+import trio
 
 from ...core.calls.call import Door
+from ...core.limits import LONGEST_WAIT_SECONDS
 from ...service.pipeline import Caller, Pipeline
 from ..exchange import Request, Response
 from .sdk import Sdk
@@ -34,7 +36,14 @@ class McpEndpoint:
         return await self._sdk.answer(request, caller, body)
 
     async def _answer_batch(self, request: Request, caller: Caller, batch: list[msgspec.Raw]) -> Response:
-        answers = []
+        answers, deadline = [], trio.current_time() + LONGEST_WAIT_SECONDS
+
+        async def hangup() -> None:
+            """The calls run in turn, and share the time that one may wait."""
+            with trio.move_on_at(deadline):
+                await request.hangup()
+
+        caller.hangup = hangup
         for message in batch:
             response = await self._sdk.answer(request, caller, bytes(message))
             if response.status != 202:

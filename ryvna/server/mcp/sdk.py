@@ -1,12 +1,13 @@
 """The SDK owns the protocol. It is given every message that is not a plainly well-formed tool call."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, get_args
 
 import mcp_types
 import msgspec
 from mcp.server import Server
-from mcp.server.caching import CacheHint
+from mcp.server.caching import CacheableMethod, CacheHint
 from mcp.server.context import ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
@@ -37,11 +38,15 @@ class Sdk:
             title="Ryvna",
             version=__version__,
             instructions=INSTRUCTIONS,
-            cache_hints={"tools/list": _FRESH, "server/discover": _FRESH},
+            cache_hints=dict.fromkeys(get_args(CacheableMethod), _FRESH),
             # No tool mirrors an argument in a header. Without this the SDK lists the tools at every call.
             get_tool_input_schema=lambda name: None,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
+            # The conformance suite asks for these whether or not a server offers them.
+            on_list_prompts=partial(_none_of, "prompts"),
+            on_list_resources=partial(_none_of, "resources"),
+            on_list_resource_templates=partial(_none_of, "resourceTemplates"),
         )
         self.server.middleware.clear()  # OpenTelemetry
         self.manager = StreamableHTTPSessionManager(self.server, stateless=True, json_response=True)
@@ -89,6 +94,10 @@ class Sdk:
             structured_content=msgspec.json.decode(answer),
             is_error=failed,
         )
+
+
+async def _none_of(kind: str, context: object, params: object) -> Any:
+    return {"resultType": "complete", kind: []}
 
 
 def _visit(context: ServerRequestContext[Any]) -> _Visit:

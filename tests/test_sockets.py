@@ -1,0 +1,78 @@
+"""Clients that speak oddly or go away harm nobody else, and leave nothing behind."""
+
+import pytest
+import trio
+
+from ryvna.server import sockets
+
+GET = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
+WEBSOCKET = (
+    GET
+    + b"Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: YQ==\r\n"
+)
+
+
+@pytest.fixture
+def open_sockets(monkeypatch):
+    """The sockets that the server is holding."""
+    held, run = set(), sockets._Socket.run
+
+    async def noting(self):
+        held.add(self)
+        try:
+            await run(self)
+        finally:
+            held.remove(self)
+
+    monkeypatch.setattr(sockets._Socket, "run", noting)
+    return held
+
+
+async def first_answer(server, sent):
+    async with await trio.open_tcp_stream("127.0.0.1", server.port) as stream:
+        await stream.send_all(sent)
+        try:
+            return await stream.receive_some()
+        except trio.BrokenResourceError:
+            return b""
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        WEBSOCKET + b"Sec-WebSocket-Protocol: \xe9\r\n\r\n",
+        WEBSOCKET + b"\r\n\x81\x80abcd",
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0",
+        b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        b"\x16\x03\x01 not HTTP\r\n\r\n",
+    ],
+    ids=["websocket protocol", "early frame", "http2", "connect", "tls"],
+)
+async def test_an_odd_request_ends_only_its_own_socket(server, open_sockets, sent):
+    answer = await first_answer(server, sent)
+    assert answer == b"" or answer.startswith(b"HTTP/1.1 4")
+    await server.until(lambda: not open_sockets)
+    assert (await server.http.get("/healthz")).status_code == 200
+
+
+async def test_an_offer_of_http2_is_answered_in_http1(server):
+    offer = GET + b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: A\r\n\r\n"
+    assert (await first_answer(server, offer)).startswith(b"HTTP/1.1 200")
+
+
+async def test_a_socket_is_let_go_as_soon_as_its_client_closes_it(server, open_sockets):
+    for _ in range(20):
+        async with await trio.open_tcp_stream("127.0.0.1", server.port) as stream:
+            await stream.send_all(GET + b"\r\n")
+            while not (await stream.receive_some()).endswith(b"}"):
+                pass
+            await trio.testing.wait_all_tasks_blocked()
+    await server.until(lambda: not open_sockets)
+
+
+async def test_a_client_that_pipelines_and_vanishes_leaves_nothing(server, laptop, open_sockets):
+    path = (await laptop.download_url(await laptop.upload("a", bytes(30_000_000)))).removeprefix(server.url)
+    others = set(open_sockets)
+    request = f"GET {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {laptop.key}\r\n\r\n"
+    assert (await first_answer(server, request.encode() * 2)).startswith(b"HTTP/1.1 200")
+    await server.until(lambda: open_sockets == others)
