@@ -20,17 +20,24 @@ def whoami(server, key):
     ).json()
 
 
-def test_the_commands_that_an_empty_server_prints_work(installation):
+def test_the_link_and_the_command_that_an_empty_server_prints_work(installation):
     server = installation.serve()
-    lines = iter(server.stdout.readline, "")
-    greeting = [next(lines) for _ in range(8)]
+    greeting = [server.stdout.readline() for _ in range(9)]
     assert str(installation.folder) in greeting[1]
-    for line in greeting[-2:]:
-        program, *args = shlex.split(line)
-        assert Path(program).name == "ryvna"
-        made = installation.json(*args, env={"RYVNA_DATA_DIR": ""})
-    assert made["mcp_url"] == f"{server.url}/api/mcp"
-    assert whoami(server, made)["data"]["connection"]["alias"] == "claude"
+    link = greeting[6].strip()
+    program, *args = shlex.split(greeting[8].partition("run: ")[2])
+    assert Path(program).name == "ryvna"
+    another = installation.json(*args, env={"RYVNA_DATA_DIR": ""})["url"]
+    assert another.startswith(f"{server.url}/setup/")
+    assert httpx2.get(another).status_code == 200
+
+    form = {"handle": "ana", "email": "ana@example.org", "password": "a long password"}
+    assert httpx2.post(link, data=form).status_code == 303
+    assert [(each["handle"], each["admin"]) for each in installation.json("account", "list")] == [
+        ("ana", True)
+    ]
+    assert httpx2.get(another).status_code == 404
+    assert installation.key("Laptop")["mcp_url"] == f"{server.url}/api/mcp"
     assert installation.folder.stat().st_mode & 0o077 == 0
 
 
@@ -76,6 +83,11 @@ def test_a_running_server_follows_the_commands(installation):
         ("account create 'b n' --email ben@example.org", "A handle"),
         ("account create ben --email ben", "not an e-mail"),
         ("account create ben", "--email"),
+        ("account create ben --email ben@example.org --password-stdin", "at least 10"),
+        ("account reset-password ana --password-stdin", "at least 10"),
+        ("account reset-password nobody", "No such account"),
+        ("account invite --email ANA@example.org", "already has"),
+        ("setup-link", "already set up"),
         ("key create nobody --label A", "No such account"),
         ("key create ana", "--label"),
         ("key create ana --label A --scopes memory:red", "memory:red"),
@@ -93,7 +105,9 @@ def test_a_bad_command_fails_with_one_line_and_changes_nothing(installation, com
     assert (installation.folder / "store/data.mdb").read_bytes() == before
 
 
-@pytest.mark.parametrize("command", ["account list", "key create ana --label A", "connection list ana"])
+@pytest.mark.parametrize(
+    "command", ["account list", "setup-link", "key create ana --label A", "connection list ana"]
+)
 def test_a_mistyped_data_folder_is_not_created(installation, tmp_path, command):
     assert "no store in" in installation.fails(*command.split(), "--data-dir", str(tmp_path / "typo"))
     assert not (tmp_path / "typo").exists()

@@ -2,6 +2,7 @@ import logging
 import shlex
 import shutil
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ import platformdirs
 from ryvna_storage import Store
 
 from .. import __version__
-from ..core.identity.records import ACCOUNTS
+from ..core.identity import joining
 from ..service import urls
 from ..service.folder import sole_store
 from ..service.settings import Settings
@@ -50,15 +51,16 @@ def _greeting(chosen: Settings, store: Store, reachable: list[str]) -> str:
     ]
     if chosen.host == Settings().host and not chosen.public_url:
         lines.append("Only this machine can connect. To open it to your network, add --host 0.0.0.0.")
-    with store.read() as tx:
-        if ACCOUNTS.first(tx) is None:
-            ryvna = _this_command(chosen)
+    with store.write() as tx:
+        if joining.needs_setup(tx):
+            link = reachable[0] + joining.setup_link(tx, datetime.now(UTC))
             lines += [
                 "",
-                "There is no account yet. In another terminal, make yours, and a key for each assistant:",
+                "Open this link to make your account. It works once, for a day:",
                 "",
-                f"  {ryvna} account create me --email me@example.org --admin",
-                f"  {ryvna} key create me --label 'Claude Code' --alias claude",
+                f"  {link}",
+                "",
+                f"For a new link, run: {_this_command(chosen)} setup-link",
             ]
     return "\n".join(lines)
 

@@ -8,13 +8,17 @@ import trio
 from quart_trio import QuartTrio
 
 from ..core.limits import REQUEST_BYTES
+from ..service.letters import Letters
 from ..service.pipeline import Pipeline
 from ..service.service import Service
+from ..service.sign_in import SignIns
 from .addresses import Addresses
+from .dashboard import home
 from .exchange import Asgi
 from .gate import Gate
 from .mcp.endpoint import McpEndpoint
-from .pages import guards, health, rendering
+from .oauth import authorize, endpoints
+from .pages import guards, health, join, login, recovery, rendering, sign_in_methods
 from .pages.context import Site
 from .rest.endpoint import RestEndpoint
 
@@ -22,15 +26,23 @@ _BLUEPRINTS = (
     guards.blueprint,
     rendering.blueprint,
     health.blueprint,
+    authorize.blueprint,
+    endpoints.blueprint,
+    home.blueprint,
+    login.blueprint,
+    join.blueprint,
+    recovery.blueprint,
+    sign_in_methods.blueprint,
 )
 
 
 @asynccontextmanager
 async def open_app(service: Service) -> AsyncIterator[Gate]:
     pipeline, addresses = Pipeline(service), Addresses(service.settings)
+    letters = Letters(service)
     app = QuartTrio("ryvna", static_folder=None)
     app.config.update(MAX_CONTENT_LENGTH=REQUEST_BYTES, MAX_FORM_MEMORY_SIZE=REQUEST_BYTES)
-    app.extensions["ryvna"] = Site(service, pipeline, addresses)
+    app.extensions["ryvna"] = Site(service, pipeline, addresses, SignIns(service), letters)
     for blueprint in _BLUEPRINTS:
         app.register_blueprint(blueprint)
 
@@ -38,5 +50,6 @@ async def open_app(service: Service) -> AsyncIterator[Gate]:
     gate = Gate(addresses, mcp, RestEndpoint(service, pipeline), cast(Asgi, app))
     async with mcp.running(), trio.open_nursery() as nursery:
         nursery.start_soon(gate.drop_stalled_requests)
+        nursery.start_soon(letters.serve_requests)
         yield gate
         nursery.cancel_scope.cancel()

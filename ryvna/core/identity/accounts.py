@@ -12,7 +12,7 @@ from ..limits import Limits
 from ..quotas import USAGE, Usage
 from ..schema import SCHEMA
 from ..text import one_line
-from . import connections
+from . import connections, links
 from .records import ACCOUNTS, Account, Actor
 
 _HANDLE = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
@@ -23,27 +23,63 @@ EMAILS: Table[tuple[str], str] = SCHEMA.table("emails", str)
 
 
 def create(
-    tx: Transaction, now: datetime, handle: str, email: str, display_name: str | None, admin: bool
+    tx: Transaction,
+    now: datetime,
+    handle: str,
+    email: str,
+    display_name: str | None,
+    admin: bool,
+    verified: bool = False,
 ) -> Account:
-    handle, email = handle.lower(), one_line(email, "An e-mail address", 254)
+    handle, email = handle.lower(), checked_email(email)
     if not _HANDLE.fullmatch(handle):
         raise invalid(
             "A handle has 1 to 32 letters, digits, dots, dashes or underscores, and starts plainly."
         )
-    if not _EMAIL.fullmatch(email):
-        raise invalid(f"{email!r} is not an e-mail address.")
     if HANDLES.get(tx, (handle,)):
         raise RyvnaError(Code.NAME_EXISTS, f"The handle {handle} is taken. Choose another.")
-    if EMAILS.get(tx, (digest(email.lower()),)):
-        raise RyvnaError(Code.NAME_EXISTS, "Another account has that e-mail address.")
     name = one_line(display_name or handle, "A display name", 100)
-    account = Account(new_id("acc"), handle, email, name, new_id("con"), now, admin)
+    account = Account(new_id("acc"), handle, email, name, new_id("con"), now, admin, email_verified=verified)
+    _claim_email(tx, email, account.id)
     ACCOUNTS.put(tx, (account.id,), account)
     HANDLES.put(tx, (handle,), account.id)
-    EMAILS.put(tx, (digest(email.lower()),), account.id)
     USAGE.put(tx, (account.id,), Usage())
     activity.record(connections.create_owner(tx, now, account), "account.created", account.id)
     return account
+
+
+def checked_email(written: str) -> str:
+    email = one_line(written, "An e-mail address", 254)
+    if not _EMAIL.fullmatch(email):
+        raise invalid(f"{email!r} is not an e-mail address.")
+    return email
+
+
+def set_email(owner: Actor, written: str, *, verified: bool) -> Account:
+    """The account's links die, so that the former address can no longer reset its password."""
+    tx, email = owner.tx, checked_email(written)
+    EMAILS.delete(tx, _email_key(owner.account.email))
+    _claim_email(tx, email, owner.account.id)
+    owner.account = replace(owner.account, email=email, email_verified=verified)
+    ACCOUNTS.put(tx, (owner.account.id,), owner.account)
+    links.spend_all(tx, owner.account.id)
+    activity.record(owner, "account.email_set", owner.account.id)
+    return owner.account
+
+
+def with_email(tx: Transaction, email: str) -> Account | None:
+    account_id = EMAILS.get(tx, _email_key(email))
+    return ACCOUNTS.get(tx, (account_id,)) if account_id else None
+
+
+def _claim_email(tx: Transaction, email: str, account_id: str) -> None:
+    if EMAILS.get(tx, _email_key(email)):
+        raise RyvnaError(Code.NAME_EXISTS, "Another account has that e-mail address.")
+    EMAILS.put(tx, _email_key(email), account_id)
+
+
+def _email_key(email: str) -> tuple[str]:
+    return (digest(email.strip().lower()),)
 
 
 def set_limits(owner: Actor, changes: dict[str, int]) -> Account:

@@ -1,14 +1,16 @@
 """A browser's sign-in is a credential of the connection @owner."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from ..errors import invalid
 from . import connections, credentials
-from .credentials import Holder
+from .credentials import Credential, Holder
 from .records import Actor
 
 LIFETIME = timedelta(days=30)
+FRESH = timedelta(minutes=10)
 
 
 def begin(owner: Actor) -> str:
@@ -18,6 +20,14 @@ def begin(owner: Actor) -> str:
     )
     credentials.admit(Holder(credential, owner.connection, owner.account), owner.now)
     return credentials.issue(owner.tx, credential)
+
+
+def require_fresh(credential: Credential, now: datetime) -> None:
+    """The proof that is left to ask of a person with no password."""
+    if credential.expires_at is None or credential.expires_at - LIFETIME + FRESH <= now:
+        raise invalid(
+            "This needs a sign-in from the last ten minutes. Sign out and in again, then repeat it."
+        )
 
 
 def end_all(owner: Actor) -> None:

@@ -6,8 +6,10 @@ from typing import cast
 
 import quart
 
+from ...service.letters import Letters
 from ...service.pipeline import Pipeline
 from ...service.service import Service
+from ...service.sign_in import SignIns
 from ..addresses import Addresses
 from ..cookies import cookie_name
 from ..exchange import Request
@@ -18,6 +20,8 @@ class Site:
     service: Service
     pipeline: Pipeline
     addresses: Addresses
+    sign_ins: SignIns
+    letters: Letters
 
 
 def site() -> Site:
