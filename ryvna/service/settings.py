@@ -16,6 +16,7 @@ import platformdirs
 from msgspec import Meta
 
 from ..core.errors import invalid
+from ..core.oauth import redirects
 
 FILE_NAME = "ryvna.toml"
 
@@ -29,6 +30,11 @@ class OAuthClient(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     redirect_uris: Annotated[list[str], Meta(min_length=1)]
     client_name: str = ""
     client_secret: str = ""
+
+    def __post_init__(self) -> None:
+        for uri in self.redirect_uris:
+            if not redirects.is_allowed(uri):
+                raise ValueError(f"{uri!r} cannot be used. {redirects.RULE}")
 
 
 class OAuth(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

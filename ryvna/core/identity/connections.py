@@ -37,7 +37,7 @@ def create_owner(tx: Transaction, now: datetime, account: Account) -> Actor:
 def create(
     owner: Actor, label: str, granted: Iterable[str], expires_at: datetime | None, means: Means = "key"
 ) -> Connection:
-    _require_room(owner)
+    require_room(owner)
     connection = Connection(
         new_id("con"),
         owner.account.id,
@@ -63,7 +63,7 @@ def reconnect(
     if connection.revoked_at:
         raise invalid("A revoked connection cannot be reconnected. Make a new one.")
     if connection.state(owner.now) == "expired":
-        _require_room(owner)
+        require_room(owner)
     renewed = replace(
         connection,
         scopes=connection.scopes if granted is None else scopes.checked(granted),
@@ -164,7 +164,7 @@ def checked_label(written: str) -> str:
     return label
 
 
-def _require_room(owner: Actor) -> None:
+def require_room(owner: Actor) -> None:
     quotas.require_within(owner.account, "connections", count_active(owner) + 1)
 
 
