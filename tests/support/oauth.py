@@ -6,6 +6,10 @@ import secrets
 from urllib.parse import parse_qsl, urlsplit
 
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
+from msgspec.structs import replace
+
+from ryvna.core.identity import connections
+from ryvna.core.identity.records import ACCOUNTS
 
 from .assistant import Assistant
 
@@ -32,6 +36,24 @@ async def submit(browser, page, **fields):
     action = html.unescape(re.search(r'<form method="post" action="(/oauth/[^"]+)"', page.text)[1])
     usual = {"label": "Desk", "access": "full", "decision": "allow"}
     return await browser.post(action, data=_given(usual | fields))
+
+
+async def disturb(server, event, connection_id):
+    """Have one of the things happen that end a connection's codes and tokens."""
+    match event:
+        case "revoked":
+            await server.as_owner(connections.revoke, connection_id)
+        case "reconnected":
+            await server.as_owner(connections.reconnect, connection_id, None, None)
+        case "suspended":
+            await server.as_owner(
+                lambda owner: ACCOUNTS.put(
+                    owner.tx, (owner.account.id,), replace(owner.account, suspended=True)
+                )
+            )
+        case "moved":
+            server.settings = replace(server.settings, public_url="https://moved.example.org")
+            await server.restart()
 
 
 class App:
