@@ -16,15 +16,22 @@ from .command import measure_command
 from .errors import BenchError
 from .interfaces import REVISIONS, Interface, Mcp, Rest
 from .load import Load
+from .oauth import measure_oauth
 from .results import Report, measure_idle, measure_path
 from .rig import Options, Rig
 from .scenarios import SCENARIOS
+from .sign_ins import measure_flood
 from .transfers import measure_transfers
 
 _KEYS_VARIABLE = "RYVNA_BENCH_KEYS"
 _COUNT = click.IntRange(min=1)
 # These need a server of the benchmark's own. They run first, while its heap has no room to spare.
-_FIGURES = {"transfer": measure_transfers, "command": measure_command}
+_FIGURES = {
+    "transfer": measure_transfers,
+    "command": measure_command,
+    "flood": measure_flood,
+    "oauth": measure_oauth,
+}
 
 
 @click.command(context_settings={"show_default": True})
@@ -74,7 +81,7 @@ def main(
         raise click.UsageError(f"{min(named)} cannot be measured with --url.")
     chosen = set(paths) or {*SCENARIOS, *_FIGURES} - (on_own_store if url else set())
     if sys.platform != "linux":
-        chosen.discard("transfer")
+        chosen -= {"transfer", "flood"}
     try:
         options = Options(clients, seconds, rounds, memories, contacts, mebibytes)
         report = _run(chosen, over, revision, options, url)
@@ -113,7 +120,7 @@ def _run(paths: set[str], over: str | None, revision: str, options: Options, url
         rig = Rig(ryvna, floor, rest, keys, options)
         for name, measure in _FIGURES.items():
             if name in paths:
-                _say(f"Measuring a {name}")
+                _say(f"Measuring: {name}")
                 report.figures += measure(rig, server)
         scenarios = [scenario for scenario in SCENARIOS.values() if scenario.name in paths]
         if any(scenario.needs_contacts for scenario in scenarios):

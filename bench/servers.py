@@ -14,11 +14,15 @@ from math import ceil
 from pathlib import Path
 
 from ryvna.core.contacts import relations
-from ryvna.core.identity import accounts, connections, credentials
+from ryvna.core.identity import accounts, connections, credentials, passwords
 from ryvna.core.identity.records import Actor, as_owner
 from ryvna.core.identity.scopes import FULL_ACCESS
+from ryvna.core.ids import digest
 from ryvna.core.limits import DEFAULT_LIMITS
+from ryvna.core.oauth import grants
+from ryvna.core.oauth.clients import Client
 from ryvna.service.folder import open_store
+from ryvna.service.hashing import hash_password
 from ryvna_storage import Transaction
 
 from .errors import BenchError
@@ -35,6 +39,7 @@ class Server:
     url: str
     pid: int
     ready_seconds: float
+    folder: Path
 
 
 @contextmanager
@@ -56,6 +61,14 @@ def make_keys(folder: Path, number: int) -> list[str]:
         return [_key(owners[client % len(owners)], f"client{client}") for client in range(number)]
 
 
+def make_tokens(folder: Path, keys: Iterable[str]) -> list[str]:
+    """An OAuth access token for the connection of each key."""
+    client = Client("bench", "operator", "Benchmark", ())
+    with open_store(folder / "data") as store, store.write() as tx:
+        held = [credentials.look_up(tx, digest(key)).connection for key in keys]
+        return [grants.begin(tx, datetime.now(UTC), each, client, "").access_token for each in held]
+
+
 def make_contacts(folder: Path, handles: Iterable[str], number: int) -> dict[str, str]:
     """More people, each a contact of all those accounts. Returns an API key for each, by handle."""
     with open_store(folder / "data") as store, store.write() as tx:
@@ -63,6 +76,14 @@ def make_contacts(folder: Path, handles: Iterable[str], number: int) -> dict[str
         for handle, person in product(handles, people):
             relations.introduce(person, as_owner(tx, person.now, accounts.named(tx, handle)))
         return {person.account.handle: _key(person, "client") for person in people}
+
+
+def set_password(folder: Path, handle: str, password: str) -> str:
+    """Returns the address to sign in with."""
+    with open_store(folder / "data") as store, store.write() as tx:
+        account = accounts.named(tx, handle)
+        passwords.store(as_owner(tx, datetime.now(UTC), account), hash_password(password))
+        return account.email
 
 
 def _account(tx: Transaction, handle: str) -> Actor:
@@ -110,7 +131,7 @@ def _start(name: str, command: list[str], folder: Path) -> Iterator[Server]:
             if process.poll() is not None or time.perf_counter() - started > PATIENCE_SECONDS:
                 raise BenchError(f"The {name} process did not start:\n{log.read_text()}")
             time.sleep(_POLL_SECONDS)
-        yield Server(url[1], process.pid, time.perf_counter() - started)
+        yield Server(url[1], process.pid, time.perf_counter() - started, folder)
     finally:
         process.kill()  # Its store is thrown away, so there is nothing to shut down for.
         process.wait()

@@ -56,6 +56,7 @@ def test_a_run_reports_every_path_over_both_interfaces():
     assert paths["send", "mcp"]["met"] is None, "the target is for 16 clients"
     figures = {figure["name"]: figure for figure in report["figures"]}
     assert figures["command_ratio"]["met"] == (figures["command_ratio"]["value"] <= 1.5)
+    assert figures["oauth_ratio"]["met"] == (figures["oauth_ratio"]["value"] <= 1.05)
     if sys.platform == "linux":
         assert list(figures)[:3] == ["ready", "memory", "written"]
         for way in ("upload", "download"):
@@ -63,6 +64,8 @@ def test_a_run_reports_every_path_over_both_interfaces():
                 figures[f"{way}_{name}"]["value"] > 0 for name in ("speed", "inbox_calls", "inbox_p99")
             )
             assert figures[f"{way}_memory"]["met"] is None, "the target is for 100 MiB"
+        assert figures["flood_guesses"]["value"] >= 32
+        assert figures["flood_memory"]["met"]
         assert report["disk_sync_ms"] > 0
 
 
