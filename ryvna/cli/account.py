@@ -1,3 +1,4 @@
+import io
 import sys
 from datetime import UTC, datetime
 from typing import Any
@@ -10,9 +11,6 @@ from ..core.identity.records import ACCOUNTS, Account, as_owner
 from .operator import data_dir_option, owner_of_account, transaction
 from .output import json_option, report, report_rows, table
 from .setup_link import report_link
-
-# Well over the longest password, at four bytes a character.
-_MOST_PASSWORD_BYTES = 8 * passwords.LONGEST
 
 password_option = click.option(
     "--password-stdin", is_flag=True, help="Read the password from standard input."
@@ -136,7 +134,7 @@ def _new_password_hash(from_stdin: bool) -> str | None:
     if sys.stdin.isatty():
         password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
     elif from_stdin:
-        password = sys.stdin.buffer.read(_MOST_PASSWORD_BYTES).decode()
+        password = io.TextIOWrapper(sys.stdin.buffer, "utf-8").read(2 * passwords.LONGEST)
     else:
         return None
     from ..service.hashing import hash_password

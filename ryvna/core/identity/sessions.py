@@ -4,7 +4,10 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from ryvna_storage import Transaction
+
 from ..errors import invalid
+from ..ids import digest
 from . import connections, credentials
 from .credentials import Credential, Holder
 from .records import Actor
@@ -28,6 +31,12 @@ def require_fresh(credential: Credential, now: datetime) -> None:
         raise invalid(
             "This needs a sign-in from the last ten minutes. Sign out and in again, then repeat it."
         )
+
+
+def end(tx: Transaction, secret: str) -> None:
+    credential = credentials.CREDENTIALS.get(tx, (digest(secret),))
+    if credential and credential.kind == "browser":
+        credentials.withdraw(tx, digest(secret))
 
 
 def end_all(owner: Actor) -> None:

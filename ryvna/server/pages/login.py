@@ -5,10 +5,10 @@ from urllib.parse import urlencode, urlsplit
 import quart
 
 from ...core.errors import RyvnaError
-from ...core.identity import credentials, joining, passwords
+from ...core.identity import joining, passwords, sessions
 from ...service.sign_in import DEVICE_LIFETIME
 from ..addresses import network_of
-from ..cookies import read_cookie
+from ..cookies import read_cookie, session_cookie
 from . import visitor
 from .context import arrival, field, set_cookie, site
 from .rendering import TEMPLATES, local_path, page, redirect
@@ -37,13 +37,8 @@ async def sign_in() -> quart.Response:
 
 @blueprint.post("/logout")
 async def sign_out() -> quart.Response:
-    try:
-        credential = visitor.caller().credential
-    except RyvnaError as error:
-        if error.code.status >= 500:
-            raise
-    else:
-        await site().service.write(lambda tx, now: credentials.withdraw(tx, credential))
+    if cookie := session_cookie(arrival()):
+        await site().service.write(lambda tx, now: sessions.end(tx, cookie))
     return visitor.forget(redirect(f"/login?{urlencode({'next': _next()})}" if _next() != "/" else "/login"))
 
 
