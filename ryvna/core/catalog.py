@@ -4,7 +4,7 @@ from .calls.operation import DECLARED, Operation
 from .contacts import reading as contact_reading
 from .contacts import writing as contact_writing
 from .files import reading, saving, sharing, text_pages, trash, uploads
-from .identity import links, pairing, passwords, profile
+from .identity import links, openid, pairing, passwords, profile
 from .memory import operations as memory
 from .messages import direct_read, direct_send, directory, listening
 from .oauth import codes
@@ -15,7 +15,7 @@ __all__ = ["OPERATIONS", "SCHEMA"]
 # In the order that clients are shown their tools.
 _CAPABILITIES = (
     (profile, pairing, codes, memory),
-    (links, passwords),
+    (links, openid, passwords),
     (directory, direct_send, direct_read, listening),
     (contact_writing, contact_reading),
     (saving, uploads, reading, text_pages, trash, sharing),

@@ -18,7 +18,7 @@ from .exchange import Asgi
 from .gate import Gate
 from .mcp.endpoint import McpEndpoint
 from .oauth import authorize, endpoints
-from .pages import guards, health, join, login, recovery, rendering, sign_in_methods
+from .pages import guards, health, join, login, oidc, recovery, rendering, sign_in_methods
 from .pages.context import Site
 from .rest.endpoint import RestEndpoint
 
@@ -30,6 +30,7 @@ _BLUEPRINTS = (
     endpoints.blueprint,
     home.blueprint,
     login.blueprint,
+    oidc.blueprint,
     join.blueprint,
     recovery.blueprint,
     sign_in_methods.blueprint,

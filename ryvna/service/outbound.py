@@ -1,6 +1,7 @@
 """The one HTTP client for URLs outside the server, guarded so that nobody can aim it at a private network."""
 
 import socket
+import ssl
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import cached_property
@@ -72,7 +73,7 @@ class Outbound:
         except (httpx2.HTTPError, OSError) as error:
             # A library's own words may quote the request.
             reason = "could not be reached, or did not answer in HTTP"
-            if "certificate verify failed" in str(error):
+            if _is_about_certificate(error):
                 reason = "has a certificate that could not be verified"
             raise _unavailable(target, reason) from None
 
@@ -138,7 +139,11 @@ class Outbound:
 def _parsed(url: str) -> httpx2.URL:
     try:
         target = httpx2.URL(url)
-        well_formed = target.scheme in ("http", "https") and target.host and 0 < (target.port or 1) < 65536
+        well_formed = (
+            target.scheme in ("http", "https")
+            and target.host
+            and (target.port is None or 0 < target.port < 65536)
+        )
     except (httpx2.InvalidURL, ValueError):
         well_formed = False
     if not well_formed:
@@ -154,6 +159,12 @@ def _is_public(address: IPv4Address | IPv6Address) -> bool:
     if address.version == 6 and address not in _IPV6_UNICAST:
         return False
     return address.is_global and not address.is_multicast and not any(address in each for each in _SPECIAL)
+
+
+def _is_about_certificate(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def _not_allowed(target: httpx2.URL, reason: str) -> RyvnaError:

@@ -83,6 +83,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def folder(self) -> Path:
         return Path(self.data_dir)
 
+    @property
+    def issuer(self) -> str:
+        """The OpenID provider. With or without a last slash, an issuer has the same discovery URL."""
+        return self.oidc_issuer.rstrip("/")
+
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
 
@@ -171,7 +176,8 @@ def _server_url(url: str, schemes: tuple[str, str], problem: str) -> SplitResult
     """Python's own complaints about a URL quote parts of it, which may be a password."""
     with suppress(ValueError):
         parts = urlsplit(url)
-        if parts.scheme in schemes and parts.hostname and parts.port != 0 and not {"?", "#", " "} & set(url):
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme in schemes and host and parts.port != 0 and not {"?", "#", " "} & set(url):
             return parts
     raise ValueError(problem)
 
@@ -191,6 +197,12 @@ def _provider_url(url: str) -> str:
     if "@" in _server_url(url.strip(), ("http", "https"), problem).netloc:
         raise ValueError(problem)
     return url.strip()
+
+
+def _issuer(url: str) -> str:
+    if "/.well-known/" in url:
+        raise ValueError("Expected the issuer itself, which is the part before /.well-known/")
+    return _provider_url(url)
 
 
 def _sender(sender: str) -> str:
@@ -225,5 +237,5 @@ _CLEANERS: dict[str, Any] = {
     "resend_url": _provider_url,
     "resend_api_key": lambda key: key and _token(key),
     "email_from": lambda sender: sender and _sender(sender.strip()),
-    "oidc_issuer": lambda url: url and _provider_url(url),
+    "oidc_issuer": lambda url: url and _issuer(url),
 }

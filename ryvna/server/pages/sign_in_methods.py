@@ -1,14 +1,11 @@
 """The settings page for a person's password and e-mail address."""
 
-from collections.abc import Callable
-
 import quart
 
 from ...core.calls.call import Call
 from ...core.errors import RyvnaError, invalid
-from ...core.identity import accounts, mailed, passwords, sessions
-from ...core.identity.mailed import Letter
-from . import guards, visitor
+from ...core.identity import accounts, mailed, openid, passwords, sessions
+from . import guards, oidc, visitor
 from .context import field, site
 from .login import ways_in, welcome
 from .rendering import page, redirect
@@ -41,14 +38,32 @@ async def change_email() -> quart.Response:
     email = field("email")
     await _require_proof()
     if site().service.mailer:
-        return await _mail(lambda owner: mailed.ask_to_verify(owner, email))
+        return await _send_verification(email)
     await visitor.write(lambda owner: accounts.set_email(owner, email, verified=False))
     return redirect(f"{PATH}?done=email")
 
 
 @blueprint.post("/verify")
 async def verify_email() -> quart.Response:
-    return await _mail(lambda owner: mailed.ask_to_verify(owner, owner.account.email))
+    return await _send_verification(visitor.read(lambda owner: owner.account.email))
+
+
+@blueprint.post("/link")
+async def link_provider() -> quart.Response:
+    await _require_proof()
+    return await oidc.start_linking(PATH)
+
+
+@blueprint.post("/unlink")
+async def unlink_provider() -> quart.Response:
+    identity_id, issuer = field("identity"), site().service.settings.issuer
+    await _require_proof()
+
+    def unlink(owner: Call) -> str:
+        openid.unlink(owner, identity_id, issuer)
+        return sessions.begin(owner)
+
+    return visitor.remember(redirect(PATH), await visitor.write(unlink))
 
 
 @blueprint.errorhandler(RyvnaError)
@@ -66,13 +81,23 @@ async def _require_proof() -> None:
         raise invalid("That is not your present password.")
 
 
-async def _mail(ask: Callable[[Call], Letter]) -> quart.Response:
-    letters = site().letters
-    letters.mailer().send_soon(letters.written(await visitor.write(ask)))
+async def _send_verification(email: str) -> quart.Response:
+    site().letters.count_verification(visitor.caller().connection.account_id, email)
+    site().letters.send(await visitor.write(lambda owner: mailed.ask_to_verify(owner, email)))
     return redirect(f"{PATH}?done=mailed")
 
 
 def _page(error: RyvnaError | None = None) -> quart.Response:
     has_password = visitor.read(lambda owner: passwords.hash_of(owner.tx, owner.account.id) is not None)
     done = quart.request.args.get("done")
-    return page("sign_in_methods.html", error, has_password=has_password, done=done, **ways_in())
+    issuer = site().service.settings.issuer
+    identities = visitor.read(
+        lambda owner: [
+            (each, openid.is_last_way_in(owner, each, issuer)) for each in openid.of_account(owner)
+        ]
+    )
+    values = {"has_password": has_password, "done": done, "issuer": issuer, "identities": identities}
+    response = page("sign_in_methods.html", error, **values, **ways_in())
+    if issuer:
+        response.headers["Content-Security-Policy"] = guards.POLICY
+    return response
