@@ -35,7 +35,7 @@ async def join(secret: str) -> quart.Response:
 
 
 async def _make_account(secret: str, link: Link) -> quart.Response:
-    service, letters = site().service, site().letters
+    service = site().service
     handle, email, name = field("handle").strip(), field("email"), field("display_name").strip()
     password_hash = await site().sign_ins.hash(field("password"), link.secret_digest)
 
@@ -49,7 +49,7 @@ async def _make_account(secret: str, link: Link) -> quart.Response:
 
     account_id, cookie, letter = await service.write(make)
     if letter:
-        letters.mailer().send_soon(letters.written(letter))
+        site().letters.send(letter)
     return welcome(account_id, cookie)
 
 
@@ -67,4 +67,4 @@ def ask_for_link(template: str, ask: Ask) -> quart.Response:
             site().letters.request(ask, field("email"), network_of(arrival().client))
     except RyvnaError as error:
         return page(template, error, asked=False, **ways_in())
-    return page(template, asked=asked, **ways_in())
+    return page(template, None, asked=asked, **ways_in())
