@@ -33,8 +33,10 @@ async def test_links_follow_the_origin_that_was_used(tmp_path):
         for host in ("ryvna.example.org", "127.0.0.1:7986", "localhost"):
             assert await link_origin(laptop, host=host) == PUBLIC
         assert await link_origin(laptop, host="192.0.2.7:7986") == "http://192.0.2.7:7986"
-        challenge = (await server.http.get("/api/mcp")).headers["www-authenticate"]
-        assert f'resource_metadata="{PUBLIC}/.well-known/oauth-protected-resource/api/mcp"' in challenge
+        for path in ("/api/mcp", "/api/mcp/"):
+            challenge = (await server.http.get(path)).headers["www-authenticate"]
+            metadata = re.search(f'resource_metadata="{PUBLIC}(.*?)"', challenge)[1]
+            assert (await server.http.get(metadata)).json()["resource"] == PUBLIC + path
 
 
 async def test_a_retired_url_names_the_new_one_and_keys_carry_over(tmp_path):

@@ -68,6 +68,8 @@ class Gate:
 def _challenge(request: Request, refusal: RyvnaError) -> Headers:
     """Tells a client where OAuth starts."""
     metadata = f"{request.origin}/.well-known/oauth-protected-resource/api/mcp"
+    if request.scope["path"] == "/api/mcp/":
+        metadata += "/"  # Clients want the resource to be the very URL that they were given.
     challenge = f'Bearer resource_metadata="{metadata}", scope="{" ".join(FULL_ACCESS)}"'
     if refusal.code is not Code.AUTH_REQUIRED:
         challenge += ', error="invalid_token"'
