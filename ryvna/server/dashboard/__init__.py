@@ -19,6 +19,7 @@ class Section:
 # The navigation, in order.
 SECTIONS = [
     Section("Home", "/", "home"),
+    Section("Settings", "/settings/sign-in", "settings"),
 ]
 
 TEMPLATES.globals.update(sections=SECTIONS)
