@@ -2,16 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-install lint bench docs pins
+.PHONY: run test browser test-install test-clients lint bench docs pins
 
 run: $(VENV)/.installed
 	@$(BIN)/ryvna serve $(ARGS)
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev browser
 	$(BIN)/pytest $(ARGS)
+
+browser: $(VENV)/.installed-dev
+	-@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } > /dev/null \
+	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+	|| $(BIN)/playwright install chromium
 
 test-install: $(VENV)/.installed-dev
 	$(BIN)/pytest -m install
+
+# The server and the clients run in a network namespace that has only loopback.
+test-clients: $(VENV)/.installed-dev .clients/.installed
+	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -m clients tests/clients $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -39,3 +48,14 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+.clients/node/bin/node:
+	mkdir -p .clients
+	if node -e 'process.exit(+(parseInt(process.versions.node) < 24))'; \
+	then mkdir -p $(@D) && ln -sf "$$(node -p process.execPath)" $@; \
+	else micromamba create --yes --quiet --prefix "$(CURDIR)/.clients/node" --channel conda-forge nodejs=24; fi
+
+.clients/.installed: tests/clients/package.json | .clients/node/bin/node
+	cp $< .clients/
+	PATH="$(CURDIR)/.clients/node/bin:$$PATH" npm install --prefix .clients --ignore-scripts --no-package-lock --no-audit --no-fund
+	@touch $@

@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from .support.browser import Browser, launched  # noqa: E402
 from .support.process import Installation  # noqa: E402
 from .support.server import running_server  # noqa: E402
 
@@ -60,3 +61,19 @@ def installation(tmp_path):
     """The real `ryvna` command, with a data folder of its own."""
     with Installation(tmp_path / "data") as installed:
         yield installed
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Not for the whole run, because Playwright occupies the thread with an event loop of its own."""
+    with launched() as running:
+        yield running
+
+
+@pytest.fixture
+def browser(chromium, installation):
+    """Fails the test on any console error or policy violation. It closes before the server stops."""
+    opened = Browser(chromium)
+    yield opened
+    opened.close()
+    assert opened.problems == []
