@@ -58,6 +58,17 @@ async def test_a_retired_url_names_the_new_one_and_keys_carry_over(tmp_path):
         assert (await laptop.post(PING, {"host": "ryvna.example.org"})).status_code == 200
 
 
+async def test_retiring_the_loopback_url_does_not_shut_out_the_proxy(tmp_path):
+    async with running_server(tmp_path, public_url=PUBLIC, retired_urls=["http://127.0.0.1:7986"]) as server:
+        assert await link_origin(await server.connect("Laptop"), host="127.0.0.1:7986") == PUBLIC
+
+
+async def test_oauth_on_loopback_names_the_plain_public_url_that_stops_it(tmp_path):
+    async with running_server(tmp_path, public_url="http://box.lan:7986") as server:
+        refused = await server.http.get("/.well-known/oauth-authorization-server")
+        assert "RYVNA_PUBLIC_URL is http://box.lan:7986" in refused.json()["error_description"]
+
+
 @pytest.mark.parametrize("trusted", [[], ["127.0.0.0/8"]])
 async def test_forwarded_headers_count_only_from_a_trusted_proxy(tmp_path, trusted):
     async with running_server(tmp_path, trusted_proxies=trusted, allowed_hosts=["box.lan"]) as server:

@@ -219,3 +219,9 @@ def test_two_ways_to_send_are_refused(tmp_path):
         load_settings(
             data_dir=tmp_path, smtp_url="smtp://mail.example", resend_api_key="k", email_from=SENDER
         )
+
+
+@pytest.mark.parametrize("to", ["=?utf-8?q?a=0Ab?=@example.org", "=?utf-8?q??=@example.org"])
+async def test_an_encoded_word_is_no_recipient(box, to):
+    refusal = await failure(mailer(box).send(replace(MAIL, to=to)))
+    assert (refusal.retry_after_seconds, box.received) == (None, [])

@@ -95,9 +95,10 @@ async def test_every_failure_gives_the_same_page_for_the_same_work(server, brows
         ("", "", 401),
         ('"><script>\0' + "é" * 5000, PASSWORD, 401),
         ("ana@example.org", PASSWORD + "\0", 401),
-        ("ana@example.org", "x" * 900_000, 400),
+        ("ana@example.org", "x" * 1025, 400),
+        ("ana@example.org", "x" * 900_000, 413),
     ],
-    ids=["empty", "markup", "nul", "huge"],
+    ids=["empty", "markup", "nul", "long", "huge"],
 )
 async def test_odd_input_is_refused_plainly(browser, email, password, status):
     answer = await sign_in(browser, email, password)
@@ -250,3 +251,19 @@ async def test_suspension_ends_waiting_calls_and_sign_ins_until_reactivation(ser
     await server.as_owner(suspension.reactivate)
     await laptop.call("account_get")
     assert await is_signed_in(browser)
+
+
+async def test_only_someone_signed_in_has_a_large_form_read(server, browser):
+    async def undeclared():
+        yield b"a=1&" * 10_000
+
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    assert (await browser.post("/logout", content=undeclared(), headers=form)).status_code == 413
+    await sign_in(browser)
+    assert (await browser.post("/logout", content=undeclared(), headers=form)).status_code == 303
+
+
+async def test_another_programs_cookie_that_is_not_utf_8_is_ignored(server, browser):
+    await sign_in(browser)
+    cookie = f"name=José; ryvna_session={browser.cookies['ryvna_session']}".encode("latin-1")
+    assert await is_signed_in(server.visitor(headers={"cookie": cookie}))

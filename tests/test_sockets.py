@@ -2,8 +2,11 @@
 
 import pytest
 import trio
+from quart_trio import QuartTrio
 
 from ryvna.server import sockets
+
+from .support.server import running_server
 
 GET = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
 WEBSOCKET = (
@@ -45,8 +48,11 @@ async def first_answer(server, sent):
         b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0",
         b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\n\r\n",
         b"\x16\x03\x01 not HTTP\r\n\r\n",
+        b"GET ?a HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        b"GET http://[ HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        b"GET /oauth/authorize HTTP/1.1\r\nHost: [192.0.2.7]\r\n\r\n",
     ],
-    ids=["websocket protocol", "early frame", "http2", "connect", "tls"],
+    ids=["websocket protocol", "early frame", "http2", "connect", "tls", "no path", "bad url", "bad host"],
 )
 async def test_an_odd_request_ends_only_its_own_socket(server, open_sockets, sent):
     answer = await first_answer(server, sent)
@@ -76,3 +82,12 @@ async def test_a_client_that_pipelines_and_vanishes_leaves_nothing(server, lapto
     request = f"GET {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {laptop.key}\r\n\r\n"
     assert (await first_answer(server, request.encode() * 2)).startswith(b"HTTP/1.1 200")
     await server.until(lambda: open_sockets == others)
+
+
+@pytest.mark.parametrize("path", ["/oauth/token", "/oauth/register", "/oauth/revoke"])
+async def test_an_oauth_request_that_stops_arriving_is_dropped(tmp_path, monkeypatch, path):
+    monkeypatch.setattr(QuartTrio, "default_config", {**QuartTrio.default_config, "BODY_TIMEOUT": 0.02})
+    async with running_server(tmp_path) as server:
+        sent = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n".encode()
+        with trio.fail_after(30):
+            assert (await first_answer(server, sent)).startswith(b"HTTP/1.1 408")

@@ -15,7 +15,7 @@ from ..service.settings import Settings
 from ..service.urls import MCP_PATH
 from .exchange import Request
 
-_HOST = re.compile(r"(?P<name>[a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?")
+_HOST = re.compile(r"(?P<name>[a-z0-9._-]+|\[[0-9a-f]*:[0-9a-f:.]+\])(:[0-9]{1,5})?")
 
 
 class Addresses:
@@ -26,7 +26,12 @@ class Addresses:
         machine = socket.gethostname().lower()
         short = machine.partition(".")[0]
         self._names = {"localhost", machine, short, f"{short}.local", self._public.hostname, *self._chosen}
-        self._retired = {urlsplit(url).netloc for url in settings.retired_urls} - {self._public.netloc}
+        self._retired = {
+            retired.netloc
+            for retired in map(urlsplit, settings.retired_urls)
+            # A proxy's requests for the public URL may carry a loopback Host.
+            if not (self._public.scheme == "https" and is_loopback(retired.hostname or ""))
+        } - {self._public.netloc}
         self._proxies = [ipaddress.ip_network(network) for network in settings.trusted_proxies]
         self._origin_for = lru_cache(maxsize=64)(self._find_origin)
 

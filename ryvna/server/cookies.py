@@ -1,4 +1,5 @@
-from werkzeug.http import parse_cookie
+# Unlike the one in `werkzeug.http`, this does not fail on another program's cookie that is not UTF-8.
+from werkzeug.sansio.http import parse_cookie
 
 from .exchange import Request
 

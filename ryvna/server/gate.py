@@ -2,7 +2,7 @@
 
 import trio
 
-from ..core.errors import Code, RyvnaError
+from ..core.errors import Code, RyvnaError, invalid
 from ..core.identity.scopes import FULL_ACCESS
 from ..service.failures import as_refusal
 from . import envelope
@@ -34,6 +34,8 @@ class Gate:
         self._open.add(request)
         try:
             self._addresses.locate(request)
+            if not path.startswith("/"):
+                raise invalid("A request's target is a path that starts with a slash.")
             response = await self._answer(request, path) if path.startswith("/api/") else None
         except Exception as error:
             refusal = as_refusal(error)

@@ -44,7 +44,8 @@ class Mailer:
 
     async def send(self, mail: Mail) -> None:
         """Returns once the provider has accepted the mail, and raises `MailNotSent` otherwise."""
-        if parseaddr(mail.to) != ("", mail.to) or "@" not in mail.to:
+        # In a header, "=?" starts an encoded word, which can stand for any text.
+        if parseaddr(mail.to) != ("", mail.to) or "@" not in mail.to or "=?" in mail.to:
             raise MailNotSent("The recipient is not one plain e-mail address.")
         if not mail.subject.isprintable():
             raise MailNotSent("The subject is not one line of text.")

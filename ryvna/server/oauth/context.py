@@ -33,6 +33,10 @@ def issuer() -> str:
     public_url = site().service.settings.public_url
     if public_url and site().addresses.oauth_issuer(public_url):
         raise invalid(f"OAuth works only at this server's public URL. Use {public_url}, or an API key here.")
+    if public_url:
+        raise invalid(
+            f"OAuth needs HTTPS, and RYVNA_PUBLIC_URL is {public_url}. Change it, or use an API key."
+        )
     raise invalid(
         "OAuth needs HTTPS, except on localhost. Use an API key, or serve HTTPS and set RYVNA_PUBLIC_URL."
     )

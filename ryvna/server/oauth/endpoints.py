@@ -7,7 +7,7 @@ import msgspec
 import quart
 from authlib.common.errors import AuthlibHTTPError
 from authlib.oauth2 import rfc6749
-from werkzeug.exceptions import RequestEntityTooLarge
+from werkzeug.exceptions import RequestEntityTooLarge, RequestTimeout
 
 from ryvna_storage import Transaction
 
@@ -170,9 +170,11 @@ def _slow_down(body: Any, refusal: RyvnaError) -> quart.Response:
 async def _body() -> bytes:
     try:
         if (quart.request.content_length or 0) <= BODY_BYTES:
-            body: bytes = await quart.request.body
+            body = await quart.request.get_data(cache=True, as_text=False, parse_form_data=False)
             if len(body) <= BODY_BYTES:
                 return body
+    except RequestTimeout:
+        raise AuthlibHTTPError("invalid_request", "The request stopped arriving.", status_code=408) from None
     except RequestEntityTooLarge:
         pass
     raise AuthlibHTTPError("invalid_request", "The request can hold 16 KiB.", status_code=413)

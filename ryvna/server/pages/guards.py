@@ -8,6 +8,7 @@ from werkzeug.exceptions import HTTPException
 from ...core.errors import Code, RyvnaError, invalid, not_found
 from ...service.failures import as_refusal
 from .. import envelope
+from . import visitor
 from .context import arrival
 from .rendering import page, redirect, respond
 
@@ -26,6 +27,8 @@ _HEADERS = {
 }
 # Programs call these from anywhere, and they take no cookie.
 OPEN_TO_ALL_SITES = ("/oauth/token", "/oauth/register", "/oauth/revoke")
+# Parsing a form holds up every other call, and the largest that a request can carry takes a quarter second.
+STRANGERS_FORM_BYTES = 32 * 1024
 
 blueprint = quart.Blueprint("guards", __name__)
 
@@ -40,6 +43,9 @@ async def take_forms_only_from_this_site() -> None:
             Code.ORIGIN_NOT_ALLOWED, "This form was sent from another site, so nothing was done."
         )
     if request.mimetype == "application/x-www-form-urlencoded":
+        size = request.content_length or len(await request.get_data())
+        if size > STRANGERS_FORM_BYTES and visitor.account() is None:
+            raise RyvnaError(Code.TOO_LARGE, "That is more than a form can hold until you sign in.")
         quart.g.typed = (await request.form).to_dict()
 
 
