@@ -51,7 +51,8 @@ class OAuthClients:
         if not service.settings.oauth_client_documents:
             raise RyvnaError(
                 Code.INVALID_ARGUMENT,
-                f"This server does not fetch client metadata documents. Its operator can pre-register {url}.",
+                "This server does not fetch client metadata documents. Sign out in the client, as with `claude mcp "
+                f"logout ryvna`, and try again, so that it registers. Or the operator can pre-register {url}.",
             )
         if (cached := self._cached.get(url)) and cached[1] > service.clock():
             return cached[0]
