@@ -61,6 +61,7 @@ async def test_wrong_guesses_are_slowed_write_nothing_and_lock_nobody_out(server
     before = server.contents()
     assert {(await redeem(server, "RYVNA_PAIR_guess")).status_code for _ in range(40)} == {401, 429}
     assert (await redeem(server, 5)).status_code == 400
+    assert (await redeem(server, "a" * 5000)).status_code == 413
     assert server.contents() == before
     assert (await redeem(server, secret)).status_code == 200
 

@@ -84,14 +84,16 @@ class Request:
             piece = await self._piece()
         return piece
 
-    async def body(self) -> bytes:
+    async def body(self, largest: int = REQUEST_BYTES) -> bytes:
         size = self.declared_bytes or 0
         body = bytearray()
-        while size <= REQUEST_BYTES >= len(body):
+        while size <= largest >= len(body):
             if self._complete:
                 return bytes(body)
             body += await self._piece()
-        raise RyvnaError(Code.TOO_LARGE, "A request body can hold 1 MiB. Send less at once.")
+        raise RyvnaError(
+            Code.TOO_LARGE, f"This request's body can hold {largest:,} bytes. Send less at once."
+        )
 
     async def _piece(self) -> bytes:
         self.silent_rounds = 0

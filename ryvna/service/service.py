@@ -35,7 +35,7 @@ class Service:
         self.writer = Writer(store, self.wakeups.announce)
         self.blobs = open_blobs(settings.folder)
         self.blobs.discard_partial()
-        with store.write() as tx:
+        with store.exclusive() as tx:
             self.runtime = Runtime(
                 tokens.signing_key(tx), Leases(), self.blobs.read, settings.rate_limit or None
             )

@@ -20,6 +20,7 @@ from .openapi import PREFIX, openapi_json
 from .pairings import Pairings
 
 PAGE_BYTES = 256_000
+_STRANGERS_BYTES = 4096
 _PRIVATE_JSON = (*JSON, (b"cache-control", b"no-store"))
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -59,7 +60,7 @@ class RestEndpoint:
         if name == "upload":
             return await transfers.upload(self._uploads, request, in_path["upload_id"])
         if name == "pairing":
-            return await self._pairings.redeem(request, from_json(await request.body()))
+            return await self._pairings.redeem(request, from_json(await request.body(_STRANGERS_BYTES)))
         door = Door(request.origin, PAGE_BYTES)
         if name == "download" and not request.bearer and (cookie := session_cookie(request)):
             caller = self._pipeline.signed_in(cookie, door, request.hangup)
