@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from ryvna.client import files, transfers
 from ryvna.client.calls import Client
 from ryvna.client.errors import ClientError
+from ryvna.filenames import local_name
 
 from .support.client import Shell, answer, relay
 from .support.process import RYVNA, Installation
@@ -115,7 +116,7 @@ async def test_a_stored_name_never_chooses_the_path(shell, laptop, home, name, l
 
 @given(st.text(min_size=1, max_size=255) | st.text("./\\ -a😀", min_size=1, max_size=255))
 def test_every_name_becomes_one_plain_name(name):
-    local = files.local_name(name)
+    local = local_name(name)
     assert 0 < len(local.encode()) <= 255
     assert local[0] not in ".-"
     assert not set(local) & set("/\\:\0\n\x1b")

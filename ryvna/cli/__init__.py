@@ -19,6 +19,7 @@ _MODULES = {
     "connection": "connection",
     "contact": "contact",
     "cleanup": "cleanup",
+    "export": "export",
     "pair": "pair",
     "send": "send",
     "inbox": "inbox",

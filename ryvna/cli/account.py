@@ -6,9 +6,12 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
+from ..core import erasure
 from ..core.identity import accounts, joining, links, passwords, suspension
-from ..core.identity.records import ACCOUNTS, Account, as_owner
-from .operator import data_dir_option, owner_of_account, transaction
+from ..core.identity.records import Account, as_owner
+from ..service import cleanup
+from ..service.folder import open_blobs, open_store
+from .operator import data_dir_option, explaining_store_errors, owner_of_account, settings, transaction
 from .output import json_option, report, report_rows, table
 from .setup_link import report_link
 
@@ -106,7 +109,7 @@ def reactivate(handle: str, as_json: bool) -> None:
 def list_accounts(as_json: bool) -> None:
     """List the accounts."""
     with transaction(write=False) as tx:
-        rows = [_described(found) for found in ACCOUNTS.scan(tx)]
+        rows = [_described(found) for found in accounts.everyone(tx)]
     columns = ("handle", "email", "admin", "suspended", "account_id")
     report_rows(as_json, rows, columns, "No accounts yet. `ryvna account create` makes one.")
 
@@ -140,6 +143,20 @@ def _new_password_hash(from_stdin: bool) -> str | None:
     from ..service.hashing import hash_password
 
     return hash_password(password)
+
+
+@account.command()
+@click.argument("handle")
+@click.confirmation_option(prompt="This erases the account and all that it holds, for good. Go on?")
+@data_dir_option
+def delete(handle: str) -> None:
+    """Erase an account. Its handle is never used again."""
+    with owner_of_account(handle) as owner:
+        erasure.begin(owner)
+    folder = settings().folder
+    with explaining_store_errors(), open_store(folder) as store:
+        cleanup.finish_erasing(store, open_blobs(folder))
+    click.echo(f"Deleted the account {handle}.")
 
 
 def _described(found: Account) -> dict[str, Any]:

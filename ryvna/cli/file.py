@@ -14,6 +14,7 @@ from ..client import files, transfers
 from ..client.calls import Client
 from ..client.errors import ClientError
 from ..core.errors import Code
+from ..filenames import local_name
 from .output import byte_size, json_option, report, table
 from .remote import hint, limit_option, local_time, with_client
 
@@ -103,7 +104,7 @@ def get(
         return
     path = Path(output)
     if path.is_dir() or output.endswith(("/", os.sep)):
-        path /= files.local_name(found["name"])
+        path /= local_name(found["name"])
     # Stop as Ctrl-C does, which removes the partial file.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with transfers.new_file(path, overwrite=force) as sink, _progress_bar("Fetching") as progress:

@@ -1,16 +1,8 @@
-"""Finding a stored file, and a safe name for it on this machine."""
-
-import os
-import re
+"""Finding a stored file."""
 
 from ..core.errors import Code
 from .calls import Client, Data
 from .errors import ClientError
-
-# Separators, what Windows forbids, and characters that control or reorder text.
-_UNSAFE = re.compile('[/\\\\:*?"<>|\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]')
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)", re.IGNORECASE)
-_LONGEST_NAME_BYTES = 255
 
 
 def named(client: Client, name: str, *, shared: bool = False) -> list[Data]:
@@ -36,15 +28,3 @@ def find(client: Client, id_or_name: str, version_id: str | None = None) -> Data
     if len(ids) > 1:
         raise ClientError(f"Several shared files have that name. Give one of their ids: {', '.join(ids)}.")
     return client.call("file_get", file_id=ids[0], version_id=version_id)
-
-
-def local_name(stored: str) -> str:
-    """One plain name, which is not hidden and which no command takes for an option."""
-    name = _UNSAFE.sub("_", stored).rstrip(". ")
-    if not name or name.startswith((".", "-", "~", " ")) or _WINDOWS_DEVICE.match(name):
-        name = f"_{name}"
-    stem, suffix = os.path.splitext(name)  # noqa: PTH122
-    if len(suffix) > 16:
-        stem, suffix = name, ""
-    room = _LONGEST_NAME_BYTES - len(suffix.encode())
-    return stem.encode()[:room].decode(errors="ignore") + suffix

@@ -3,6 +3,8 @@
 from datetime import datetime, timedelta
 from itertools import islice
 
+import msgspec
+
 from ryvna_storage import Record, Table, Transaction
 
 from .identity.records import ACCOUNTS, Actor
@@ -20,12 +22,42 @@ class Entry(Record, frozen=True):
     subject_id: str
 
 
+class Day(msgspec.Struct, array_like=True):
+    # The UTC date, as `date.toordinal` gives it.
+    ordinal: int
+    messages: int = 0
+    saves: int = 0
+
+
+_COUNTED = ("message.sent", "memory.saved", "memory.updated", "file.saved")
+
+DAYS: Table[tuple[str, int], Day] = SCHEMA.table("activity_days", Day)
 ACTIVITY: Table[tuple[str, str], Entry] = SCHEMA.table("activity", Entry)
 
 
 def record(actor: Actor, action: str, subject_id: str) -> None:
     entry = Entry(new_id("act"), actor.now, actor.connection.id, action, subject_id)
     ACTIVITY.put(actor.tx, (actor.account.id, entry.id), entry)
+    actor.tx.announce(topic(actor.account.id))
+    if action in _COUNTED:
+        day = actor.now.toordinal()
+        counts = DAYS.get(actor.tx, (actor.account.id, day)) or Day(day)
+        counts.messages += action == "message.sent"
+        counts.saves += action != "message.sent"
+        DAYS.put(actor.tx, (actor.account.id, day), counts)
+
+
+def topic(account_id: str) -> str:
+    """Announced whenever what an account's pages show may have changed."""
+    return f"changes {account_id}"
+
+
+def recent_days(actor: Actor, count: int) -> list[Day]:
+    """Oldest first, up to today."""
+    today = actor.now.toordinal()
+    return [
+        DAYS.get(actor.tx, (actor.account.id, day)) or Day(day) for day in range(today - count + 1, today + 1)
+    ]
 
 
 def next_due(tx: Transaction) -> datetime | None:
@@ -39,3 +71,4 @@ def sweep(tx: Transaction, now: datetime, limit: int) -> None:
             if entry.at + RETENTION > now:
                 break
             ACTIVITY.delete(tx, (account.id, entry.id))
+            DAYS.delete(tx, (account.id, entry.at.toordinal()))

@@ -9,11 +9,11 @@ from quart_trio import QuartTrio
 
 from ..core.limits import REQUEST_BYTES
 from ..service.letters import Letters
-from ..service.pipeline import Pipeline
 from ..service.service import Service
 from ..service.sign_in import SignIns
+from . import metrics
 from .addresses import Addresses
-from .dashboard import home
+from .dashboard import export, home, live
 from .exchange import Asgi
 from .gate import Gate
 from .mcp.endpoint import McpEndpoint
@@ -26,6 +26,9 @@ _BLUEPRINTS = (
     guards.blueprint,
     rendering.blueprint,
     health.blueprint,
+    metrics.blueprint,
+    live.blueprint,
+    export.blueprint,
     authorize.blueprint,
     endpoints.blueprint,
     home.blueprint,
@@ -39,7 +42,7 @@ _BLUEPRINTS = (
 
 @asynccontextmanager
 async def open_app(service: Service) -> AsyncIterator[Gate]:
-    pipeline, addresses = Pipeline(service), Addresses(service.settings)
+    pipeline, addresses = metrics.pipeline_for(service), Addresses(service.settings)
     letters = Letters(service)
     app = QuartTrio("ryvna", static_folder=None)
     app.config.update(MAX_CONTENT_LENGTH=REQUEST_BYTES, MAX_FORM_MEMORY_SIZE=REQUEST_BYTES)

@@ -5,6 +5,7 @@ from itertools import islice
 from ryvna_blobs import Blobs
 from ryvna_storage import Store
 
+from ..core import erasure
 from ..core.files import removal
 
 BLOBS_PER_STEP = 100
@@ -20,3 +21,16 @@ def remove_some_blobs(store: Store, blobs: Blobs) -> bool:
             for doomed in batch:
                 removal.note_removed(tx, doomed)
     return bool(batch)
+
+
+def finish_erasing(store: Store, blobs: Blobs) -> None:
+    """What a server does in the background, for when there may be none. This blocks."""
+    job = None
+    while True:
+        with store.exclusive() as tx:
+            job = job or erasure.next_job(tx)
+            if job is None:
+                break
+            job = job if job.step(tx) else None
+    while remove_some_blobs(store, blobs):
+        pass

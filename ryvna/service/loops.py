@@ -9,7 +9,7 @@ import trio
 
 from ryvna_storage import Transaction
 
-from ..core import activity, expiry
+from ..core import activity, erasure, expiry
 from ..core.files import removal
 from ..core.identity.connections import LAST_USED
 from ..core.messages import leases
@@ -31,7 +31,14 @@ async def running(service: Service) -> AsyncIterator[None]:
     """Keep the writer and the loops going. On the way out, every queued write is finished."""
     async with trio.open_nursery() as nursery:
         nursery.start_soon(service.writer.run)
-        for loop in (notice_other_processes, expire_leases, sweep, remove_blobs, flush_last_used):
+        for loop in (
+            notice_other_processes,
+            expire_leases,
+            sweep,
+            remove_blobs,
+            erase_accounts,
+            flush_last_used,
+        ):
             nursery.start_soon(_supervise, loop, service)
         if service.mailer:
             nursery.start_soon(_supervise, send_mail, service)
@@ -103,6 +110,17 @@ async def remove_blobs(service: Service) -> None:
 async def send_mail(service: Service) -> None:
     assert service.mailer
     await service.mailer.serve_queue()
+
+
+async def erase_accounts(service: Service) -> None:
+    while True:
+        with service.store.read() as tx:
+            job = erasure.next_job(tx)
+        if job is None:
+            await service.wakeups.wait((erasure.TOPIC,), float("inf"))
+        else:
+            while await service.writer.write(job.step):
+                pass
 
 
 async def flush_last_used(service: Service) -> None:

@@ -11,6 +11,7 @@ import trio
 
 from ryvna_storage import Transaction
 
+from ..core import activity
 from ..core.calls.arguments import Arguments
 from ..core.calls.call import Call, Door
 from ..core.calls.operation import Operation
@@ -59,6 +60,8 @@ class Pipeline:
             holder = self._holder(tx, credential)
         credentials.require_bearer(holder.credential, self._service.settings.public_url)
         credentials.admit(holder, now)
+        if holder.connection.id not in self._service.last_used:
+            self._service.wakeups.announce([activity.topic(holder.account.id)])
         self._service.last_used[holder.connection.id] = now
         return Caller(credential, holder.connection, door, hangup)
 

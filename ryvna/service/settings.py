@@ -61,6 +61,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     rate_limit: Annotated[
         int, _about("Calls a minute for a connection; 0 turns off every rate limit.", ge=0)
     ] = 6000
+    metrics_token: Annotated[str, _about("Serve `/metrics` to those who send this as a bearer token.")] = ""
     search_language: Annotated[str, _about("The language whose word endings search ignores.")] = "english"
 
     open_registration: Annotated[

@@ -103,5 +103,23 @@ class Table(Generic[K, V]):
             size -= len(stored)
         return list(map(self._decode, payloads))
 
+    def walk(
+        self, tx: Transaction, prefix: Key, resume: bytes, count: int, size: int
+    ) -> list[tuple[bytes, V]]:
+        """Part of a long job: records with their packed keys, from the one after the packed key `resume`."""
+        start, cursor = pack(prefix), tx.raw.cursor(tx.databases[self.name])
+        rows: list[tuple[bytes, V]] = []
+        for key, stored in cursor.iternext() if cursor.set_range(resume + b"\0" if resume else start) else ():
+            if size < 0 or len(rows) == count or not key.startswith(start):
+                break
+            if crc32(key + stored) != _INTACT:
+                raise Damaged(self.name, key)
+            rows.append((key, self._decode(stored[:-4])))
+            size -= len(stored)
+        return rows
+
+    def delete_packed(self, tx: Transaction, packed: bytes) -> None:
+        tx.raw.delete(packed, db=tx.databases[self.name])
+
     def first(self, tx: Transaction, prefix: Key = (), after: Key = (), reverse: bool = False) -> V | None:
         return next(self.scan(tx, prefix, after, reverse), None)

@@ -27,19 +27,19 @@ CONTACTS: Table[tuple[str, str], Contact] = SCHEMA.table("contacts", Contact)
 # From an account and a conversation to the other account.
 CONVERSATIONS: Table[tuple[str, str], str] = SCHEMA.table("conversations", str)
 # Every `oldest_unread_seq` of an account, in order.
-_OLDEST_UNREAD: Table[tuple[str, int], int] = SCHEMA.table("oldest_unread", int)
+OLDEST_UNREAD: Table[tuple[str, int], int] = SCHEMA.table("oldest_unread", int)
 
 
 def save(tx: Transaction, old: Contact, new: Contact) -> None:
     CONTACTS.put(tx, (new.account_id, new.other_id), new)
     if old.oldest_unread_seq != new.oldest_unread_seq:
         if old.oldest_unread_seq:
-            _OLDEST_UNREAD.delete(tx, (old.account_id, old.oldest_unread_seq))
+            OLDEST_UNREAD.delete(tx, (old.account_id, old.oldest_unread_seq))
         if new.oldest_unread_seq:
-            _OLDEST_UNREAD.put(tx, (new.account_id, new.oldest_unread_seq), new.oldest_unread_seq)
+            OLDEST_UNREAD.put(tx, (new.account_id, new.oldest_unread_seq), new.oldest_unread_seq)
 
 
 def before_oldest_unread(tx: Transaction, account_id: str, reader: str) -> mailbox.Position:
     """Where a new reader of the account's contact inbox starts."""
-    oldest = _OLDEST_UNREAD.first(tx, (account_id,))
+    oldest = OLDEST_UNREAD.first(tx, (account_id,))
     return mailbox.position_at(tx, account_id, reader, oldest - 1 if oldest else mailbox.head(tx, account_id))

@@ -13,7 +13,7 @@ from .records import CONTACTS, Contact, save
 
 
 def note_arrival(tx: Transaction, message: Message) -> None:
-    side = _recipient_side(tx, message)
+    side = CONTACTS.require(tx, (message.mailbox, message.sender_account_id))
     save(
         tx,
         side,
@@ -22,8 +22,9 @@ def note_arrival(tx: Transaction, message: Message) -> None:
 
 
 def note_deletion(tx: Transaction, message: Message) -> None:
-    side = _recipient_side(tx, message)
-    if message.number > side.read_through:
+    # The recipient may have deleted their account.
+    side = CONTACTS.get(tx, (message.mailbox, message.sender_account_id))
+    if side and message.number > side.read_through:
         changed = replace(side, unread=side.unread - 1)
         if message.seq == side.oldest_unread_seq:
             changed = replace(changed, oldest_unread_seq=_next_unread(tx, changed, message.number))
@@ -43,10 +44,6 @@ def mark_read(tx: Transaction, side: Contact, through: int) -> Contact:
     changed = replace(changed, oldest_unread_seq=_next_unread(tx, changed, through))
     save(tx, side, changed)
     return changed
-
-
-def _recipient_side(tx: Transaction, message: Message) -> Contact:
-    return CONTACTS.require(tx, (message.mailbox, message.sender_account_id))
 
 
 def _next_unread(tx: Transaction, side: Contact, after: int) -> int | None:

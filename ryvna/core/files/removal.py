@@ -24,6 +24,6 @@ def doom(tx: Transaction, blob: str, account_id: str, **counted: int) -> None:
 
 
 def note_removed(tx: Transaction, doomed: Doomed) -> None:
-    # The server and a command may both have removed it.
-    if DOOMED.delete(tx, (doomed.blob,)):
+    # The server and a command may both have removed it, and its account may be gone.
+    if DOOMED.delete(tx, (doomed.blob,)) and quotas.USAGE.get(tx, (doomed.account_id,)):
         quotas.adjust(tx, doomed.account_id, **{name: -amount for name, amount in doomed.counted.items()})

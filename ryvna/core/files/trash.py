@@ -5,6 +5,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from ryvna_storage import Transaction
+
 from .. import activity, quotas
 from ..calls.arguments import Arguments, Id, IdempotencyKey
 from ..calls.call import Call
@@ -13,7 +15,7 @@ from ..errors import not_found
 from ..identity.records import Actor
 from ..ids import microseconds
 from . import grants, removal
-from .records import FILES, HISTORY, TEXTS, TRASH, VERSIONS, File
+from .records import FILES, HISTORY, TEXTS, TRASH, VERSIONS, File, Version
 from .saving import AboutFile, require_free_name, store_file, unchanged_file, with_current_version
 
 # Few enough that other writes wait only milliseconds behind a step.
@@ -64,14 +66,17 @@ def empty_trash_step(owner: Actor, deleted_by: datetime) -> bool:
 
 
 def _erase_versions(owner: Actor, file_id: str, limit: int) -> int:
-    tx = owner.tx
-    versions = [VERSIONS.require(tx, (each,)) for each in islice(HISTORY.scan(tx, (file_id,)), limit)]
-    for version in versions:
-        VERSIONS.delete(tx, (version.id,))
-        HISTORY.delete(tx, (file_id, version.number))
-        if version.blob:
-            removal.doom(tx, version.blob, version.account_id, file_versions=1, file_bytes=version.size)
-        else:
-            TEXTS.delete(tx, (version.id,))
-            quotas.adjust(tx, version.account_id, file_versions=-1, file_bytes=-version.size)
-    return len(versions)
+    version_ids = list(islice(HISTORY.scan(owner.tx, (file_id,)), limit))
+    for version_id in version_ids:
+        erase_version(owner.tx, VERSIONS.require(owner.tx, (version_id,)))
+    return len(version_ids)
+
+
+def erase_version(tx: Transaction, version: Version) -> None:
+    VERSIONS.delete(tx, (version.id,))
+    HISTORY.delete(tx, (version.file_id, version.number))
+    if version.blob:
+        removal.doom(tx, version.blob, version.account_id, file_versions=1, file_bytes=version.size)
+    else:
+        TEXTS.delete(tx, (version.id,))
+        quotas.adjust(tx, version.account_id, file_versions=-1, file_bytes=-version.size)

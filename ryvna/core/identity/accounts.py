@@ -103,7 +103,12 @@ def id_for(tx: Transaction, handle: str) -> str | None:
 
 def find(tx: Transaction, handle: str) -> Account | None:
     account_id = id_for(tx, handle)
-    return ACCOUNTS.get(tx, (account_id,)) if account_id else None
+    account = ACCOUNTS.get(tx, (account_id,)) if account_id else None
+    return account if account and not account.erasing else None
+
+
+def everyone(tx: Transaction) -> list[Account]:
+    return [account for account in ACCOUNTS.scan(tx) if not account.erasing]
 
 
 def named(tx: Transaction, handle: str) -> Account:

@@ -22,6 +22,8 @@ class Account(Record, frozen=True):
     suspended: bool = False
     changed_limits: dict[str, int] | None = None
     email_verified: bool = False
+    # Deleted, and suspended until the last of its records is gone.
+    erasing: bool = False
 
     @property
     def limits(self) -> Limits:

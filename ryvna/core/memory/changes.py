@@ -97,6 +97,6 @@ def _withdraw(actor: Actor, memory: Memory) -> None:
 
 
 def _add_revision(actor: Actor, memory_id: str, version: int, text: Text) -> Revision:
-    revision = Revision(version, text, actor.connection.id, actor.now)
+    revision = Revision(memory_id, version, text, actor.connection.id, actor.now)
     REVISIONS.put(actor.tx, (actor.account.id, memory_id, version), revision)
     return revision

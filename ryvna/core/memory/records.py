@@ -23,6 +23,7 @@ class Text(Record, frozen=True):
 
 
 class Revision(Record, frozen=True):
+    memory_id: str
     version: int
     text: Text
     connection_id: str

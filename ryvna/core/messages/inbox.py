@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar, cast
 import msgspec
 from msgspec import Meta
 
-from .. import limits
+from .. import activity, limits
 from ..calls import paging, tokens
 from ..calls.call import Call
 from ..errors import Code, RyvnaError
@@ -63,4 +63,5 @@ def acknowledge(call: Call, box: str, at: Position, receipt: str) -> Acknowledge
             Code.ACK_GAP, "An earlier page is not acknowledged. Acknowledge pages in order, oldest first."
         )
     at, passed = mailbox.advance(call.tx, box, at, end)
+    call.tx.announce(activity.topic(call.account.id))
     return Acknowledged(passed, mailbox.beyond(call.tx, box, at))

@@ -41,7 +41,7 @@ class Code(Record, frozen=True):
     redeemed: bool = False
 
 
-_CODES: Table[tuple[str], Code] = SCHEMA.table("oauth_codes", Code)
+CODES: Table[tuple[str], Code] = SCHEMA.table("oauth_codes", Code)
 
 
 def issue(
@@ -62,7 +62,7 @@ def issue(
         scopes,
         credentials.credential_for(existing) if existing else None,
     )
-    _CODES.put(owner.tx, (code.digest,), code)
+    CODES.put(owner.tx, (code.digest,), code)
     _EXPIRY.schedule(owner.tx, until, code.digest)
     clients.keep(owner.tx, client, until)
     return secret
@@ -70,7 +70,7 @@ def issue(
 
 def find(tx: Transaction, now: datetime, secret: str, client_id: str, public_url: str) -> Code | None:
     """Also one that was redeemed, so that a replay is judged like any request before it has an effect."""
-    code = _CODES.get(tx, (digest(secret),))
+    code = CODES.get(tx, (digest(secret),))
     if code is None or (code.terms.client_id, code.terms.public_url) != (client_id, public_url):
         return None
     if code.target:
@@ -91,14 +91,12 @@ def redeem(tx: Transaction, now: datetime, code: Code, client: Client) -> grants
         connection = connections.reconnect(owner, code.target.connection_id, code.scopes, until, "oauth")
     else:
         connection = connections.create(owner, code.label, code.scopes, until, "oauth")
-    _CODES.put(
-        tx, (code.digest,), replace(code, target=credentials.credential_for(connection), redeemed=True)
-    )
+    CODES.put(tx, (code.digest,), replace(code, target=credentials.credential_for(connection), redeemed=True))
     return grants.begin(tx, now, connection, client, code.terms.public_url)
 
 
 def _forget(tx: Transaction, now: datetime, code_digest: str) -> None:
-    _CODES.delete(tx, (code_digest,))
+    CODES.delete(tx, (code_digest,))
 
 
 _EXPIRY = Expiry("oauth code", _forget)

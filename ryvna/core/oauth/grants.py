@@ -50,7 +50,7 @@ class Tokens(msgspec.Struct, frozen=True):
     expires_in: int = int(ACCESS_TERM.total_seconds())
 
 
-_GRANTS: Table[tuple[str], Grant] = SCHEMA.table("oauth_grants", Grant)
+GRANTS: Table[tuple[str], Grant] = SCHEMA.table("oauth_grants", Grant)
 
 
 def begin(tx: Transaction, now: datetime, connection: Connection, client: Client, public_url: str) -> Tokens:
@@ -70,7 +70,7 @@ def of_refresh_token(tx: Transaction, now: datetime, secret: str, public_url: st
 def of_token(tx: Transaction, now: datetime, secret: str) -> Grant | None:
     """The grant behind a token of either kind, unless the connection has had other credentials since."""
     access = CREDENTIALS.get(tx, (digest(secret),))
-    grant = _GRANTS.get(tx, (access.connection_id,)) if access else _holding(tx, now, secret)
+    grant = GRANTS.get(tx, (access.connection_id,)) if access else _holding(tx, now, secret)
     if grant is None or (access and replace(access, expires_at=None) != grant.credential):
         return None
     connection = CONNECTIONS.get(tx, (grant.credential.account_id, grant.credential.connection_id))
@@ -97,7 +97,7 @@ def end(tx: Transaction, now: datetime, credential: Credential) -> None:
     holder = credentials.holder_of(tx, credential)
     ended = replace(holder.connection, expires_at=now, generation=holder.connection.generation + 1)
     connections.save(Actor(tx, now, holder.account, ended), ended, "connection.signed_out")
-    _GRANTS.delete(tx, (ended.id,))
+    GRANTS.delete(tx, (ended.id,))
 
 
 def works(tx: Transaction, now: datetime, credential: Credential) -> bool:
@@ -112,7 +112,7 @@ def works(tx: Transaction, now: datetime, credential: Credential) -> bool:
 
 def _holding(tx: Transaction, now: datetime, secret: str) -> Grant | None:
     match = _REFRESH_TOKEN.fullmatch(secret)
-    grant = _GRANTS.get(tx, (match[1],)) if match else None
+    grant = GRANTS.get(tx, (match[1],)) if match else None
     until = (grant.unused | grant.in_grace).get(digest(secret)) if grant else None
     return grant if until and until > now else None
 
@@ -122,7 +122,7 @@ def _issue(tx: Transaction, now: datetime, grant: Grant, client: Client) -> Toke
     refresh_token = new_secret(f"ryvna_refresh_{connection.id}_")
     unused = _newest(grant.unused | {digest(refresh_token): until}, now, MOST_UNUSED)
     in_grace = _newest(grant.in_grace, now, MOST_IN_GRACE)
-    _GRANTS.put(tx, (connection.id,), replace(grant, unused=unused, in_grace=in_grace))
+    GRANTS.put(tx, (connection.id,), replace(grant, unused=unused, in_grace=in_grace))
     CONNECTIONS.put(tx, (connection.account_id, connection.id), replace(connection, expires_at=until))
     # A client whose tokens ran out comes back with the id that it had.
     clients.keep(tx, client, until + IDLE_TERM)
@@ -135,11 +135,11 @@ def _newest(tokens: dict[str, datetime], now: datetime, most: int) -> dict[str, 
 
 
 def _forget_if_idle(tx: Transaction, now: datetime, connection_id: str) -> None:
-    grant = _GRANTS.get(tx, (connection_id,))
+    grant = GRANTS.get(tx, (connection_id,))
     if grant and (until := max(grant.unused.values())) > now:
         _EXPIRY.schedule(tx, until, connection_id)
     else:
-        _GRANTS.delete(tx, (connection_id,))
+        GRANTS.delete(tx, (connection_id,))
 
 
 _EXPIRY = Expiry("oauth grant", _forget_if_idle)

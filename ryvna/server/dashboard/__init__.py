@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..pages.rendering import TEMPLATES
+from .markdown import markdown
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,15 @@ class Section:
 # The navigation, in order.
 SECTIONS = [
     Section("Home", "/", "home"),
-    Section("Settings", "/settings/sign-in", "settings"),
+    Section("Connections", "/connections", "connections"),
+    Section("Memory", "/memory", "memory"),
+    Section("Messages", "/messages", "messages"),
+    Section("Files", "/files", "files"),
+    Section("Contacts", "/contacts", "contacts"),
+    Section("Activity", "/activity", "activity"),
+    Section("Settings", "/settings", "settings"),
+    Section("Admin", "/admin", "admin", admins_only=True),
 ]
 
 TEMPLATES.globals.update(sections=SECTIONS)
+TEMPLATES.filters.update(markdown=markdown)

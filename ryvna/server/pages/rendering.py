@@ -2,6 +2,7 @@
 
 import mimetypes
 import re
+from collections.abc import AsyncIterator
 from functools import cache
 from hashlib import blake2s
 from importlib.resources import files
@@ -59,11 +60,18 @@ def page(template: str, /, error: RyvnaError | None = None, **values: Any) -> qu
         "origin": arrival().origin,
         "path": quart.request.path,
         "typed": typed(),
+        "reloadable": quart.request.method == "GET",
     }
     html = TEMPLATES.get_template(template).render(shared | values, error=error)
     response = respond(html, error.code.status if error else 200, mimetype="text/html")
     if error and error.retry_after_seconds:
         response.headers["Retry-After"] = str(error.retry_after_seconds)
+    return response
+
+
+def stream(body: AsyncIterator[bytes], mimetype: str, headers: dict[str, str]) -> quart.Response:
+    response = respond(body, mimetype=mimetype, headers=headers)
+    response.timeout = None  # Quart would cut it off after a minute.
     return response
 
 

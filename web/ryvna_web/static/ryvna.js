@@ -20,6 +20,9 @@ async function copy(element) {
   }
 }
 
+// As the server wrote them, before their times are reworded.
+const served = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.innerHTML]));
+
 const UNITS = { year: 31_536_000, month: 2_592_000, day: 86_400, hour: 3600, minute: 60 };
 const relative = new Intl.RelativeTimeFormat("en");
 const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "full", timeStyle: "long" });
@@ -54,3 +57,68 @@ document.addEventListener("submit", (event) => {
   };
   dialog.showModal();
 });
+
+// Live parts: when the server says that something changed, the page is fetched again, and each element with
+// `data-live` and an id is replaced if it differs. A hidden tab holds no stream, and catches up when shown.
+
+let stream = null;
+let refreshing = false;
+let behind = false;
+
+function inUse(part) {
+  const typedIn = [...part.querySelectorAll("input, textarea")].some((field) => field.value !== field.defaultValue);
+  const selection = getSelection();
+  const selected = !selection.isCollapsed && selection.containsNode(part, true);
+  return typedIn || selected || document.getElementById("confirm").open || part.querySelector(":is(input, textarea, select):focus");
+}
+
+function replacePart(part, fresh) {
+  const controls = () => [...part.querySelectorAll("a, button, summary")];
+  const focused = controls().indexOf(document.activeElement);
+  const opened = [...part.querySelectorAll("details[open][id]")].map((details) => details.id);
+  served.set(part.id, fresh.innerHTML);
+  part.replaceChildren(...fresh.childNodes);
+  for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
+  controls()[focused]?.focus({ preventScroll: true });
+}
+
+async function refresh() {
+  behind = refreshing;
+  if (refreshing) return;
+  refreshing = true;
+  try {
+    const response = await fetch(location.href, { headers: { Accept: "text/html" } });
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    for (const [id, html] of served) {
+      const [part, fresh] = [document.getElementById(id), page.getElementById(id)];
+      if (!part || !fresh || fresh.innerHTML === html) continue;
+      if (inUse(part)) behind = true;
+      else replacePart(part, fresh);
+    }
+    showTimes();
+  } catch {
+    // The server is away. The stream reconnects by itself, and its first event brings us back here.
+  }
+  refreshing = false;
+  if (behind) setTimeout(() => stream && refresh(), 1000);
+}
+
+function listenWhileVisible() {
+  stream?.close();
+  stream = document.hidden ? null : new EventSource("/live");
+  stream?.addEventListener("changed", refresh);
+  stream?.addEventListener("signed-out", () => {
+    stream.close();
+    location.reload();
+  });
+}
+
+if (served.size && document.querySelector("[data-reloadable]")) {
+  listenWhileVisible();
+  document.addEventListener("visibilitychange", listenWhileVisible);
+  // Leaving the page, by signing out too, must not be taken for being signed out elsewhere.
+  addEventListener("beforeunload", () => {
+    stream?.close();
+    setTimeout(listenWhileVisible, 2000);
+  });
+}

@@ -1,0 +1,51 @@
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.progress import DownloadColumn, Progress, SpinnerColumn
+
+from ..core.identity import accounts
+from ..service.export import Export
+from ..service.folder import open_blobs, open_store
+from .operator import data_dir_option, explaining_store_errors, settings
+from .output import json_option, report
+
+
+@click.command()
+@click.argument("handle")
+@click.argument("archive", metavar="ZIP", type=click.Path(dir_okay=False, path_type=Path))
+@data_dir_option
+@json_option
+def export(handle: str, archive: Path, as_json: bool) -> None:
+    """Write all of an account's memories, files and messages to a new ZIP file."""
+    folder = settings().folder
+    with explaining_store_errors(), open_store(folder) as store:
+        with store.read() as tx:
+            job = Export(store, open_blobs(folder), accounts.named(tx, handle), datetime.now(UTC))
+        _write_new(archive, job)
+    counts = job.counts
+    summary = (
+        f"Wrote {counts['memories']:,} memories and {counts['file_versions']:,} file versions to {archive}."
+    )
+    report(as_json, counts | {"problems": job.problems}, "\n".join([summary, *job.problems]))
+    if job.problems:
+        raise click.ClickException("Some files are damaged, and were left out.")
+
+
+def _write_new(archive: Path, job: Export) -> None:
+    console = Console(stderr=True)
+    progress = Progress(
+        SpinnerColumn(), DownloadColumn(), console=console, transient=True, disable=not console.is_terminal
+    )
+    with os.fdopen(os.open(archive, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file, progress:
+        try:
+            task = progress.add_task("", total=None)
+            for piece in job.pieces():
+                progress.advance(task, file.write(piece))
+            file.flush()
+            os.fsync(file.fileno())
+        except BaseException:
+            archive.unlink()
+            raise

@@ -1,0 +1,136 @@
+"""An account as one ZIP, made a piece at a time.
+
+No transaction is held while a piece is with the reader, so a slow download holds up nothing. Each table is
+walked by id, so whatever exists throughout the export is in it exactly once.
+"""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from ryvna_blobs import BlobDamaged, Blobs
+from ryvna_storage import Damaged, Key, Store, Table, Transaction
+
+from ..core import export
+from ..core.files.records import FILES, HISTORY, TEXTS, VERSIONS, File, Version
+from ..core.identity.records import Account
+from ..filenames import local_name
+
+_PIECE_BYTES = 512 * 1024
+_ROWS_AT_ONCE = 200
+
+
+class _Outbox(io.RawIOBase):
+    """Where `zipfile` writes. It cannot seek, so each entry's size follows its bytes."""
+
+    def __init__(self) -> None:
+        self.waiting = bytearray()
+
+    def write(self, data: Any) -> int:
+        self.waiting += data
+        return len(data)
+
+
+class Export:
+    def __init__(self, store: Store, blobs: Blobs, account: Account, now: datetime) -> None:
+        self._store, self._blobs, self._account, self._now = store, blobs, account, now
+        self.problems: list[str] = []
+        self.counts = {"memories": 0, "file_versions": 0}
+
+    def pieces(self) -> Iterator[bytes]:
+        """Each step blocks."""
+        outbox = _Outbox()
+        with zipfile.ZipFile(outbox, "w") as archive:
+            for name, moment, size, content in self._entries():
+                entry = zipfile.ZipInfo(name, max(moment.timetuple()[:6], (1980, 1, 1, 0, 0, 0)))
+                entry.external_attr = 0o600 << 16
+                # Uploads are mostly compressed already, and deflating them again would set the pace.
+                entry.compress_type = (
+                    zipfile.ZIP_STORED if size and size > _PIECE_BYTES else zipfile.ZIP_DEFLATED
+                )
+                entry.file_size = size or 0
+                with archive.open(entry, "w", force_zip64=size is None) as file:
+                    for data in content:
+                        file.write(data)
+                        if len(outbox.waiting) >= _PIECE_BYTES:
+                            yield bytes(outbox.waiting)
+                            outbox.waiting.clear()
+        yield bytes(outbox.waiting)
+
+    def _entries(self) -> Iterator[tuple[str, datetime, int | None, Iterable[bytes]]]:
+        for memory, trashed in self._rows(*export.memories(self._account)):
+            self.counts["memories"] += 1
+            page = export.markdown(memory).encode()
+            title = local_name((memory.latest.text.title or memory.latest.text.content.strip())[:40])
+            yield f"{'trash/' * trashed}memories/{title} {memory.id}.md", memory.latest.at, len(page), [page]
+        for file, version in self._versions():
+            if self._is_intact(version):
+                self.counts["file_versions"] += 1
+                yield _path(file, version), version.created_at, version.size, self._bytes(version)
+        yield (
+            "files.jsonl",
+            self._now,
+            None,
+            _lines(export.version(*pair, _path(*pair)) for pair in self._versions()),
+        )
+        with self._store.read() as tx:
+            lists = export.lists(tx, self._account)
+        for name, sources in lists.items():
+            yield name, self._now, None, _lines(row for source in sources for row in self._rows(*source))
+        manifest = msgspec.json.encode(export.manifest(self._account, self._now, self.counts, self.problems))
+        yield "ryvna.json", self._now, None, [msgspec.json.format(manifest)]
+
+    def _rows(
+        self, table: Table[Any, Any], prefix: Key, view: Callable[[Transaction, Any], Any]
+    ) -> Iterator[Any]:
+        resume = b""
+        while True:
+            with self._store.read() as tx:
+                rows = table.walk(tx, prefix, resume, _ROWS_AT_ONCE, _PIECE_BYTES)
+                views = [view(tx, record) for _, record in rows]
+            if not rows:
+                return
+            resume = rows[-1][0]
+            yield from filter(None, views)
+
+    def _versions(self) -> Iterator[tuple[File, Version]]:
+        for file in self._rows(FILES, (self._account.id,), lambda tx, file: file):
+            for version in self._rows(HISTORY, (file.id,), lambda tx, each: VERSIONS.require(tx, (each,))):
+                yield file, version
+
+    def _bytes(self, version: Version) -> Iterator[bytes]:
+        if version.blob is None:
+            with self._store.read() as tx:
+                text = TEXTS.require(tx, (version.id,))
+            yield text
+            return
+        for start in range(0, version.size, _PIECE_BYTES):
+            yield self._blobs.read(version.blob, version.size, start, min(start + _PIECE_BYTES, version.size))
+
+    def _is_intact(self, version: Version) -> bool:
+        """Checked beforehand, since an entry that has begun cannot be taken back."""
+        try:
+            for _ in self._bytes(version):
+                pass
+        except (BlobDamaged, Damaged):
+            self.problems.append(
+                f"The version {version.id} of {version.name!r} is damaged, and was left out."
+            )
+            return False
+        return True
+
+
+def _path(file: File, version: Version) -> str:
+    """A folder for each file and each old version, so that no two names can collide on any disk."""
+    folder = f"{'trash/' if file.trashed_at else ''}files/{file.id}"
+    if version.id == file.current_version_id:
+        return f"{folder}/{local_name(file.name)}"
+    return f"{folder}.versions/{version.number}/{local_name(version.name)}"
+
+
+def _lines(rows: Iterable[Any]) -> Iterator[bytes]:
+    return (msgspec.json.encode(row) + b"\n" for row in rows)
