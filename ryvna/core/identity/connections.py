@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -20,6 +20,7 @@ from .records import ACCOUNTS, CONNECTIONS, Account, Actor, Connection, Means
 
 OWNER = "owner"
 LONGEST_TOPICS = 1000
+KEY_WARNING = timedelta(days=14)
 _ALIAS = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
 
 ALIASES: Table[tuple[str, str], str] = SCHEMA.table("aliases", str)
@@ -128,6 +129,19 @@ def count_active(actor: Actor) -> int:
     """With those that await pairing, and without @owner, which is outside the limit."""
     states = [each.state(actor.now) for each in of_account(actor.tx, actor.account.id)]
     return states.count("active") + states.count("pending") - 1
+
+
+def expiring_keys(owner: Actor) -> list[Connection]:
+    """Those whose key still works and runs out within 14 days, soonest first."""
+    expiring = [
+        each
+        for each in of_account(owner.tx, owner.account.id)
+        if each.means == "key"
+        and each.state(owner.now) == "active"
+        and each.expires_at
+        and each.expires_at <= owner.now + KEY_WARNING
+    ]
+    return sorted(expiring, key=lambda each: each.expires_at or owner.now)
 
 
 def account_of(tx: Transaction, connection_id: str) -> Account:
