@@ -5,10 +5,12 @@ walked by id, so whatever exists throughout the export is in it exactly once.
 """
 
 import io
+import pickle
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
@@ -34,6 +36,29 @@ class _Outbox(io.RawIOBase):
         self.waiting += data
         return len(data)
 
+    def drain(self) -> Iterator[bytes]:
+        while piece := bytes(self.waiting[: 2 * _PIECE_BYTES]):
+            del self.waiting[: len(piece)]
+            yield piece
+
+
+class _Index:
+    """Stands in for `ZipFile.filelist`, whose objects would take a kilobyte of memory for each entry."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._count = file, 0
+
+    def append(self, entry: zipfile.ZipInfo) -> None:
+        pickle.dump(entry, self._file)
+        self._count += 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[zipfile.ZipInfo]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._count))
+
 
 class Export:
     def __init__(self, store: Store, blobs: Blobs, account: Account, now: datetime) -> None:
@@ -44,7 +69,8 @@ class Export:
     def pieces(self) -> Iterator[bytes]:
         """Each step blocks."""
         outbox = _Outbox()
-        with zipfile.ZipFile(outbox, "w") as archive:
+        with tempfile.TemporaryFile() as spill, zipfile.ZipFile(outbox, "w") as archive:
+            archive.filelist = _Index(spill)  # type: ignore[assignment]
             for name, moment, size, content in self._entries():
                 entry = zipfile.ZipInfo(name, max(moment.timetuple()[:6], (1980, 1, 1, 0, 0, 0)))
                 entry.external_attr = 0o600 << 16
@@ -57,9 +83,9 @@ class Export:
                     for data in content:
                         file.write(data)
                         if len(outbox.waiting) >= _PIECE_BYTES:
-                            yield bytes(outbox.waiting)
-                            outbox.waiting.clear()
-        yield bytes(outbox.waiting)
+                            yield from outbox.drain()
+                archive.NameToInfo.clear()
+        yield from outbox.drain()
 
     def _entries(self) -> Iterator[tuple[str, datetime, int | None, Iterable[bytes]]]:
         for memory, trashed in self._rows(*export.memories(self._account)):
