@@ -13,7 +13,7 @@ from ..service.service import Service
 from ..service.sign_in import SignIns
 from . import metrics
 from .addresses import Addresses
-from .dashboard import export, home, live
+from .dashboard import export, files, home, live
 from .exchange import Asgi
 from .gate import Gate
 from .mcp.endpoint import McpEndpoint
@@ -29,6 +29,7 @@ _BLUEPRINTS = (
     metrics.blueprint,
     live.blueprint,
     export.blueprint,
+    files.blueprint,
     authorize.blueprint,
     endpoints.blueprint,
     home.blueprint,

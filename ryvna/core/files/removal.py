@@ -2,7 +2,7 @@
 
 from ryvna_storage import Record, Table, Transaction
 
-from .. import quotas
+from .. import activity, quotas
 from ..schema import SCHEMA
 
 TOPIC = "doomed blobs"
@@ -27,3 +27,4 @@ def note_removed(tx: Transaction, doomed: Doomed) -> None:
     # The server and a command may both have removed it, and its account may be gone.
     if DOOMED.delete(tx, (doomed.blob,)) and quotas.USAGE.get(tx, (doomed.account_id,)):
         quotas.adjust(tx, doomed.account_id, **{name: -amount for name, amount in doomed.counted.items()})
+        tx.announce(activity.topic(doomed.account_id))

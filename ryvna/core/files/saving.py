@@ -22,7 +22,8 @@ from .access import find_own, own_file
 from .content_types import ContentType
 from .records import FILES, HISTORY, LISTING, NAMES, TEXTS, TRASH, VERSIONS, File, Version
 
-Name = Annotated[str, Meta(min_length=1, max_length=255)]
+NAME_CHARACTERS = 255
+Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS)]
 
 
 class Target(Protocol):

@@ -1,22 +1,31 @@
 """Deleting only moves a file to the trash. The owner alone can restore it or empty the trash."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 
 from msgspec.structs import replace
 
-from ryvna_storage import Transaction
+from ryvna_storage import Key, Transaction
 
 from .. import activity, quotas
 from ..calls.arguments import Arguments, Id, IdempotencyKey
 from ..calls.call import Call
 from ..calls.operation import operation
-from ..errors import not_found
+from ..calls.paging import Paged, paginate
+from ..errors import invalid, not_found
 from ..identity.records import Actor
 from ..ids import microseconds
 from . import grants, removal
 from .records import FILES, HISTORY, TEXTS, TRASH, VERSIONS, File, Version
-from .saving import AboutFile, require_free_name, store_file, unchanged_file, with_current_version
+from .saving import (
+    NAME_CHARACTERS,
+    AboutFile,
+    require_free_name,
+    store_file,
+    unchanged_file,
+    with_current_version,
+)
 
 # Few enough that other writes wait only milliseconds behind a step.
 VERSIONS_PER_STEP = 100
@@ -38,10 +47,33 @@ def file_delete(call: Call, args: FileDeleteArguments) -> AboutFile:
     return AboutFile(file_id=file.id)
 
 
-def restore(owner: Actor, file_id: str, name: str | None = None) -> File:
+def listing(owner: Call, args: Paged) -> tuple[bool, str | None, list[File]]:
+    """Last deleted first."""
+
+    def rows(after: Key) -> Iterator[tuple[Key, File]]:
+        for file in TRASH.scan(owner.tx, (owner.account.id,), after, reverse=True):
+            assert file.trashed_at
+            yield (microseconds(file.trashed_at), file.id), file
+
+    return paginate(owner, args, "file trash", rows)
+
+
+def last_deleted(owner: Actor) -> datetime | None:
+    newest = TRASH.first(owner.tx, (owner.account.id,), reverse=True)
+    return newest.trashed_at if newest else None
+
+
+def in_trash(owner: Actor, file_id: str) -> File:
     file = FILES.get(owner.tx, (owner.account.id, file_id))
     if file is None or file.trashed_at is None:
         raise not_found("file in the trash", "It may have been restored, or the trash emptied.")
+    return file
+
+
+def restore(owner: Actor, file_id: str, name: str | None = None) -> File:
+    file = in_trash(owner, file_id)
+    if name and len(name) > NAME_CHARACTERS:
+        raise invalid(f"A file's name can have {NAME_CHARACTERS} characters.")
     restored = replace(file, name=name or file.name, trashed_at=None)
     require_free_name(owner, restored.name, None)
     store_file(owner.tx, file, restored)

@@ -18,6 +18,7 @@ from ..errors import Code, RyvnaError, not_found
 from ..expiry import Expiry
 from ..identity import credentials
 from ..identity.credentials import Credential
+from ..identity.records import Actor
 from ..ids import new_id
 from ..schema import SCHEMA
 from . import content_types, removal
@@ -179,6 +180,14 @@ def file_upload_complete(call: Call, args: CompleteArguments) -> FileSaved:
         call.tx, replace(upload, name="", version_id=version.id, expires_at=call.now + idempotency.RETENTION)
     )
     return saved(version)
+
+
+def cancel(owner: Actor, upload_id: str) -> None:
+    """Give up an upload now rather than after a day. One that is complete, or gone, is left as it is."""
+    upload = UPLOADS.get(owner.tx, (upload_id,))
+    if upload and upload.begun_by.account_id == owner.account.id and upload.version_id is None:
+        discard(owner.tx, upload)
+        activity.record(owner, "upload.cancelled", upload.id)
 
 
 def _find(tx: Transaction, now: datetime, upload_id: str) -> Upload | None:
