@@ -13,7 +13,19 @@ from ..service.service import Service
 from ..service.sign_in import SignIns
 from . import metrics
 from .addresses import Addresses
-from .dashboard import export, files, home, live
+from .dashboard import (
+    activity,
+    contacts,
+    export,
+    files,
+    home,
+    live,
+    memory,
+    memory_editing,
+    memory_history,
+    message_deleting,
+    messages,
+)
 from .exchange import Asgi
 from .gate import Gate
 from .mcp.endpoint import McpEndpoint
@@ -33,6 +45,13 @@ _BLUEPRINTS = (
     authorize.blueprint,
     endpoints.blueprint,
     home.blueprint,
+    messages.blueprint,
+    message_deleting.blueprint,
+    contacts.blueprint,
+    memory.blueprint,
+    memory_editing.blueprint,
+    memory_history.blueprint,
+    activity.blueprint,
     login.blueprint,
     oidc.blueprint,
     join.blueprint,

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from .. import activity, quotas
-from ..errors import invalid, not_found
+from ..errors import Code, RyvnaError, invalid, not_found
 from ..files import grants
 from ..identity import accounts
 from ..identity.records import ACCOUNTS, Actor
@@ -39,6 +39,13 @@ def remove(owner: Actor, handle: str) -> None:
     _change(owner, mine, "none", theirs, "none", "contact.removed")
 
 
+def undo(owner: Actor, handle: str, seen: str) -> None:
+    """`remove`, if things stand as the person saw them: a late "withdraw" must not end a new contact."""
+    if _both_sides(owner, handle)[0].state not in (seen, "none"):
+        raise RyvnaError(Code.VERSION_CONFLICT, "That changed a moment ago, so nothing was done. Look again.")
+    remove(owner, handle)
+
+
 def block(owner: Actor, handle: str) -> None:
     mine, theirs = _both_sides(owner, handle)
     _change(owner, mine, "blocked", theirs, "sent" if theirs.state == "sent" else "none", "contact.blocked")
@@ -70,6 +77,8 @@ def _both_sides(owner: Actor, handle: str) -> tuple[Contact, Contact]:
 def _change(
     owner: Actor, mine: Contact, my_state: State, theirs: Contact, their_state: State, action: str
 ) -> None:
+    if mine.state == my_state:
+        return
     tx = owner.tx
     for side, state in ((mine, my_state), (theirs, "blocked" if theirs.state == "blocked" else their_state)):
         if state == "accepted" != side.state:
@@ -79,5 +88,7 @@ def _change(
             quotas.adjust(tx, side.account_id, contacts=-1)
             grants.end_between(tx, side.other_id, side.account_id)
         CONTACTS.put(tx, (side.account_id, side.other_id), replace(side, state=state))
-        tx.announce(side.account_id)
+        # Even a wake-up with nothing to show would give a block away.
+        if state != side.state:
+            tx.announce(side.account_id)
     activity.record(owner, action, mine.conversation_id)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ryvna_storage import Key, Record, Table, Transaction
 
+from .. import activity
 from ..messages.mailbox import Message
 from ..schema import SCHEMA
 
@@ -85,4 +86,5 @@ def _end(tx: Transaction, grants: Iterable[Grant]) -> list[Grant]:
     for grant in ended:
         _RECEIVED.delete(tx, (grant.grantee_id, grant.file_id, grant.number, grant.message_id))
         _GIVEN.delete(tx, (grant.file_id, grant.number, grant.grantee_id, grant.message_id))
+        tx.announce(activity.topic(grant.grantee_id))
     return ended

@@ -115,9 +115,7 @@ class Thread(Page):
 def connection_thread_get(call: Call, args: ThreadArguments) -> Thread:
     """Read the exchange that a direct message belongs to, oldest first, and whether each message was
     acknowledged (processed, not done) or replied to."""
-    found = mailbox.find(call.tx, args.message_id)
-    if found is None or not _may_read(call, found):
-        raise not_found("direct message", "Use the id of one that you sent or received.")
+    found = readable(call, args.message_id)
     view = _viewer(call)
 
     def rows(after: Key) -> Iterator[tuple[Key, ThreadMessage]]:
@@ -125,6 +123,17 @@ def connection_thread_get(call: Call, args: ThreadArguments) -> Thread:
             yield (message.number,), _with_fate(call, message, view(message))
 
     return Thread(*paginate(call, args, found.thread_id, rows))
+
+
+def readable(call: Call, message_id: str) -> Message:
+    found = mailbox.find(call.tx, message_id)
+    if found is None or not _may_read(call, found):
+        raise not_found("direct message", "Use the id of one that you sent or received.")
+    return found
+
+
+def described(call: Call, message: Message) -> ThreadMessage:
+    return _with_fate(call, message, _viewer(call)(message))
 
 
 def _may_read(call: Call, message: Message) -> bool:

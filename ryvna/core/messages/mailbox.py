@@ -5,6 +5,7 @@ is a range scan and acknowledging moves a position, so neither costs more with h
 message leaves the log, and its marker is kept apart where no inbox has to step over it.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import takewhile
@@ -92,6 +93,12 @@ def deliver(sender: Actor, message: Message) -> None:
 def find(tx: Transaction, message_id: str) -> Message | None:
     place = PLACES.get(tx, (message_id,))
     return _at(tx, place) if place else None
+
+
+def last_before(tx: Transaction, mailbox: str, message_id: str) -> int:
+    """The number of a direct mailbox's last message older than any given one. Ids sort by time."""
+    numbers = range(1, head(tx, mailbox) + 1)
+    return bisect_left(numbers, message_id, key=lambda seq: _at(tx, (mailbox, seq)).id)
 
 
 def thread(tx: Transaction, thread_id: str, after: Key = (), reverse: bool = False) -> Iterator[Message]:

@@ -36,7 +36,9 @@ WORDING = {
     "memory.reverted": "{who} restored an earlier version of {it}",
     "memory.saved": "{who} saved {it}",
     "memory.updated": "{who} edited {it}",
+    "message.deleted_many": "{who} deleted old messages",
     "message.deleted": "{who} deleted {it}",
     "message.sent": "{who} sent {it}",
     "upload.begun": "{who} began to upload {it}",
+    "upload.cancelled": "{who} cancelled an upload",
 }
