@@ -2,11 +2,14 @@
 
 WORDING = {
     # The operator and administrators act in the owner's name, so these name nobody.
+    "account.admin_granted": "{it} became an administrator",
+    "account.admin_removed": "{it} stopped being an administrator",
     "account.created": "{it} was created",
     "account.email_set": "{it} got a new e-mail address",
     "account.limits_set": "{it} got new limits",
     "account.password_changed": "{it} got a new password",
     "account.reactivated": "{it} was reactivated",
+    "account.renamed": "{it} got a new name",
     "account.sign_in_linked": "{it} got another way to sign in",
     "account.sign_in_unlinked": "{it} lost a way to sign in",
     "account.signed_out": "{it} was signed out of its browsers",
