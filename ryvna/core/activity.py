@@ -12,6 +12,8 @@ from .ids import new_id
 from .schema import SCHEMA
 
 RETENTION = timedelta(days=90)
+# In place of a connection's id, for what an administrator did to someone else's account.
+ADMINISTRATOR = "administrator"
 
 
 class Entry(Record, frozen=True):

@@ -15,6 +15,8 @@ from . import metrics
 from .addresses import Addresses
 from .dashboard import (
     activity,
+    admin,
+    admin_account,
     contacts,
     export,
     files,
@@ -25,6 +27,7 @@ from .dashboard import (
     memory_history,
     message_deleting,
     messages,
+    settings,
 )
 from .exchange import Asgi
 from .gate import Gate
@@ -45,6 +48,9 @@ _BLUEPRINTS = (
     authorize.blueprint,
     endpoints.blueprint,
     home.blueprint,
+    settings.blueprint,
+    admin.blueprint,
+    admin_account.blueprint,
     messages.blueprint,
     message_deleting.blueprint,
     contacts.blueprint,

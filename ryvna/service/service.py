@@ -31,6 +31,7 @@ class Service:
         self.settings = settings
         self.store = store
         self.clock = clock
+        self.started_at = clock()
         self.wakeups = Wakeups()
         self.writer = Writer(store, self.wakeups.announce)
         self.blobs = open_blobs(settings.folder)

@@ -38,7 +38,7 @@ def create(
         )
     if HANDLES.get(tx, (handle,)):
         raise RyvnaError(Code.NAME_EXISTS, f"The handle {handle} is taken. Choose another.")
-    name = one_line(display_name or handle, "A display name", 100)
+    name = _checked_name(display_name or handle)
     account = Account(new_id("acc"), handle, email, name, new_id("con"), now, admin, email_verified=verified)
     _claim_email(tx, email, account.id)
     ACCOUNTS.put(tx, (account.id,), account)
@@ -46,6 +46,18 @@ def create(
     USAGE.put(tx, (account.id,), Usage())
     activity.record(connections.create_owner(tx, now, account), "account.created", account.id)
     return account
+
+
+def _checked_name(written: str) -> str:
+    return one_line(written, "A display name", 100)
+
+
+def set_display_name(owner: Actor, written: str) -> None:
+    name = _checked_name(written)
+    if name != owner.account.display_name:
+        owner.account = replace(owner.account, display_name=name)
+        ACCOUNTS.put(owner.tx, (owner.account.id,), owner.account)
+        activity.record(owner, "account.renamed", owner.account.id)
 
 
 def checked_email(written: str) -> str:

@@ -23,13 +23,15 @@ def setup_link(tx: Transaction, now: datetime) -> str:
     return links.issue(tx, now, "setup", admin=True)
 
 
-def invite(tx: Transaction, now: datetime, email: str | None = None, admin: bool = False) -> str:
+def invite(
+    tx: Transaction, now: datetime, email: str | None = None, admin: bool = False, request: str | None = None
+) -> str:
     """The link's path. With an address, the account gets that one, and it counts as verified."""
     if email is not None:
         email = accounts.checked_email(email)
         if accounts.with_email(tx, email):
             raise RyvnaError(Code.NAME_EXISTS, "An account already has that e-mail address.")
-    return links.issue(tx, now, "invitation", email=email, admin=admin)
+    return links.issue(tx, now, "invitation", email=email, admin=admin, request=request)
 
 
 def admission(tx: Transaction, now: datetime, secret: str, open_registration: bool = False) -> Link:

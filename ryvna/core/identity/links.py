@@ -37,6 +37,8 @@ class Link(Record, frozen=True):
     # The address that it vouches for.
     email: str | None = None
     admin: bool = False
+    # What tells a repeat of the request that made it.
+    request: str | None = None
 
 
 LINKS: Table[tuple[str], Link] = SCHEMA.table("links", Link)
@@ -50,10 +52,11 @@ def issue(
     account_id: str | None = None,
     email: str | None = None,
     admin: bool = False,
+    request: str | None = None,
 ) -> str:
     """The path of a new link. This is the only time that its secret is seen."""
     secret = new_secret("")
-    link = Link(digest(secret), purpose, now + LIFETIMES[purpose], account_id, email, admin)
+    link = Link(digest(secret), purpose, now + LIFETIMES[purpose], account_id, email, admin, request)
     LINKS.put(tx, (link.secret_digest,), link)
     _EXPIRY.schedule(tx, link.expires_at, link.secret_digest)
     return f"/{_PAGES[purpose]}/{secret}"

@@ -18,9 +18,13 @@ def reactivate(owner: Actor) -> Account:
     return _set(owner, False, "account.reactivated")
 
 
-def require_another_administrator(owner: Actor) -> None:
+def is_last_administrator(owner: Actor) -> bool:
     active = [each.id for each in ACCOUNTS.scan(owner.tx) if each.admin and not each.suspended]
-    if active == [owner.account.id]:
+    return active == [owner.account.id]
+
+
+def require_another_administrator(owner: Actor) -> None:
+    if is_last_administrator(owner):
         raise invalid("This is the last administrator. Make another one first.")
 
 

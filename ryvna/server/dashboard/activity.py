@@ -10,7 +10,7 @@ import quart
 
 from ryvna_storage import Key
 
-from ...core.activity import ACTIVITY, RETENTION, Entry
+from ...core.activity import ACTIVITY, ADMINISTRATOR, RETENTION, Entry
 from ...core.contacts.records import CONVERSATIONS
 from ...core.files.records import FILES
 from ...core.identity.records import ACCOUNTS, CONNECTIONS, Actor
@@ -64,12 +64,16 @@ def _row(owner: Actor, entry: Entry) -> Row:
     icon, mention = _KINDS[entry.action.partition(".")[0]]
     mentions = {"{who}": who(owner, entry.connection_id), "{it}": mention(owner, entry.subject_id)}
     pieces = re.split("({who}|{it})", WORDING[entry.action])
+    if entry.connection_id == ADMINISTRATOR:
+        pieces.append(" by an administrator")
     return Row(entry.id, entry.at, icon, [mentions.get(piece, piece) for piece in pieces if piece])
 
 
 def who(owner: Actor, connection_id: str) -> Mention:
     if connection_id == owner.connection.id:
         return Mention("You")
+    if connection_id == ADMINISTRATOR:
+        return Mention("An administrator")
     connection = CONNECTIONS.require(owner.tx, (owner.account.id, connection_id))
     return Mention(connection.label, f"/connections/{connection.id}")
 

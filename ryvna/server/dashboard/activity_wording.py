@@ -1,12 +1,12 @@
 """Every recorded action in plain words. `{who}` is the connection that acted, and `{it}` what it acted on."""
 
 WORDING = {
-    # The operator and administrators act in the owner's name, so these name nobody.
+    # These name nobody: the operator acts in the owner's name, and an administrator is named after them.
     "account.admin_granted": "{it} became an administrator",
     "account.admin_removed": "{it} stopped being an administrator",
     "account.created": "{it} was created",
     "account.email_set": "{it} got a new e-mail address",
-    "account.limits_set": "{it} got new limits",
+    "account.limits_set": "{it} had its limits changed",
     "account.password_changed": "{it} got a new password",
     "account.reactivated": "{it} was reactivated",
     "account.renamed": "{it} got a new name",
@@ -39,7 +39,7 @@ WORDING = {
     "memory.reverted": "{who} restored an earlier version of {it}",
     "memory.saved": "{who} saved {it}",
     "memory.updated": "{who} edited {it}",
-    "message.deleted_many": "{who} deleted old messages",
+    "message.deleted_many": "{who} deleted older messages",
     "message.deleted": "{who} deleted {it}",
     "message.sent": "{who} sent {it}",
     "upload.begun": "{who} began to upload {it}",

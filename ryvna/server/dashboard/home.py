@@ -1,18 +1,28 @@
-"""Home: how to connect an assistant, and those that are connected."""
+"""Home: what is new, who is listening, how full the account is, and what to set up next."""
 
-import shlex
 from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
 
 import quart
 
+from ...core import quotas
+from ...core.activity import recent_days
 from ...core.calls.call import Call
+from ...core.contacts.records import CONTACTS
 from ...core.identity import connections
 from ...core.identity.records import Connection
 from ...core.identity.scopes import READ_ONLY
+from ...core.messages import mailbox
 from ...service.urls import MCP_PATH
 from ..pages import visitor
 from ..pages.context import arrival, site
 from ..pages.rendering import page
+from . import activity
+
+CHART_DAYS = 14
+# Of each list. The rest is a link away.
+SHOWN = 5
 
 blueprint = quart.Blueprint("home", __name__)
 
@@ -22,27 +32,64 @@ class Assistant:
     connection: Connection
     state: str
     read_only: bool
+    listening: bool
+    last_used: datetime | None
 
 
 @blueprint.get("/")
 async def home() -> quart.Response:
-    origin, addresses = arrival().origin, site().addresses
+    origin, issuer_at = arrival().origin, site().addresses.oauth_issuer
     return page(
-        "home.html",
-        assistants=visitor.read(_assistants),
+        "home/home.html",
         mcp_url=origin + MCP_PATH,
-        # Shells take the brackets of an IPv6 address for a pattern.
-        shell_url=shlex.quote(origin + MCP_PATH),
-        oauth=addresses.oauth_issuer(origin) is not None,
-        oauth_home=addresses.oauth_issuer(site().service.settings.public_url or origin),
+        oauth=issuer_at(origin) is not None,
+        oauth_home=issuer_at(site().service.settings.public_url or origin),
+        shown=SHOWN,
+        **visitor.read(_overview),
     )
 
 
+def _overview(owner: Call) -> dict[str, Any]:
+    assistants, used = _assistants(owner), quotas.usage_of(owner.tx, owner.account.id)
+    contacts = list(CONTACTS.scan(owner.tx, (owner.account.id,)))
+    return {
+        "assistants": assistants,
+        "used": used,
+        "active": connections.count_active(owner),
+        "step": _next_step(assistants, used),
+        "mail": mailbox.pending(owner.tx, owner.connection.id, owner.connection.id),
+        "unread": [each for each in contacts if each.unread and each.state == "accepted"],
+        "requests": [each for each in contacts if each.state == "received"],
+        "expiring": connections.expiring_keys(owner),
+        "latest": activity.recent(owner, SHOWN),
+        "days": [(date.fromordinal(day.ordinal), day) for day in recent_days(owner, CHART_DAYS)],
+    }
+
+
 def _assistants(owner: Call) -> list[Assistant]:
-    """Newest first."""
+    """Those that listen come first, then the most recently used or added."""
+    last_used = site().service.last_used
     found = [
-        Assistant(each, each.state(owner.now), set(each.scopes) <= set(READ_ONLY))
+        Assistant(
+            each,
+            each.state(owner.now),
+            set(each.scopes) <= set(READ_ONLY),
+            owner.runtime.leases.current(each, owner.now) is not None,
+            last_used.get(each.id) or connections.LAST_USED.get(owner.tx, (each.id,)),
+        )
         for each in connections.of_account(owner.tx, owner.account.id)
         if each.id != owner.connection.id and not each.revoked_at
     ]
-    return sorted(found, key=lambda each: each.connection.created_at, reverse=True)
+    return sorted(
+        found, key=lambda each: (each.listening, each.last_used or each.connection.created_at), reverse=True
+    )
+
+
+def _next_step(assistants: list[Assistant], used: quotas.Usage) -> str | None:
+    done = {
+        "connect": any(each.last_used for each in assistants),
+        "remember": used.memories > 0,
+        "second": len(assistants) > 1,
+        "message": used.messages > 0,
+    }
+    return next((step for step, is_done in done.items() if not is_done), None)

@@ -11,6 +11,7 @@ from .. import envelope
 from . import visitor
 from .context import arrival
 from .rendering import page, redirect, respond
+from .wording import for_a_person
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -77,7 +78,7 @@ async def refuse(error: Exception) -> quart.Response:
         back = request.full_path.removesuffix("?") if request.method == "GET" else "/"
         return redirect("/login" if back == "/" else f"/login?{urlencode({'next': back})}")
     if "text/html" in request.headers.get("Accept", ""):
-        return page("error.html", refusal)
+        return page("error.html", for_a_person(refusal))
     return respond(envelope.failure(refusal), refusal.code.status, mimetype="application/json")
 
 

@@ -23,7 +23,7 @@ async def show() -> quart.Response:
 @blueprint.post("/password")
 async def change_password() -> quart.Response:
     account_id, password = visitor.caller().connection.account_id, passwords.checked(field("password"))
-    await _require_proof()
+    await require_proof()
     password_hash = await site().sign_ins.hash(password, account_id)
 
     def change(owner: Call) -> str:
@@ -36,7 +36,7 @@ async def change_password() -> quart.Response:
 @blueprint.post("/email")
 async def change_email() -> quart.Response:
     email = field("email")
-    await _require_proof()
+    await require_proof()
     if site().service.mailer:
         return await _send_verification(email)
     await visitor.write(lambda owner: accounts.set_email(owner, email, verified=False))
@@ -50,14 +50,14 @@ async def verify_email() -> quart.Response:
 
 @blueprint.post("/link")
 async def link_provider() -> quart.Response:
-    await _require_proof()
+    await require_proof()
     return await oidc.start_linking(PATH)
 
 
 @blueprint.post("/unlink")
 async def unlink_provider() -> quart.Response:
     identity_id, issuer = field("identity"), site().service.settings.issuer
-    await _require_proof()
+    await require_proof()
 
     def unlink(owner: Call) -> str:
         openid.unlink(owner, identity_id, issuer)
@@ -71,7 +71,7 @@ async def show_refusal(error: RyvnaError) -> quart.Response:
     return _page(error) if visitor.account() else await guards.refuse(error)
 
 
-async def _require_proof() -> None:
+async def require_proof() -> None:
     """A borrowed browser is not enough to take an account over."""
     account_id = visitor.caller().connection.account_id
     stored = visitor.read(lambda owner: passwords.hash_of(owner.tx, account_id))
