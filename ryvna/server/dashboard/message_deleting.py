@@ -20,7 +20,7 @@ AGES = {
     "0": "Of any age",
 }
 KINDS = {
-    "direct": "Between me and my assistants, and among them",
+    "direct": "Within my account",
     "contacts": "Sent to my contacts",
     "both": "Both kinds",
 }
