@@ -17,6 +17,8 @@ WORDING = {
     "connection.alias_set": "{who} changed the alias of {it}",
     "connection.archived": "{who} archived {it}",
     "connection.created": "{who} added the connection {it}",
+    "connection.extended": "{who} extended the key of {it}",
+    "connection.mail_skipped": "{who} skipped the messages waiting for {it}",
     "connection.paired": "{it} finished pairing",
     "connection.policy_set": "{who} changed what {it} may answer",
     "connection.reconnected": "{who} renewed the access of {it}",
