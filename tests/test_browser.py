@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import re
-import shlex
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx2
@@ -43,19 +42,27 @@ def home(browser, served):
     return page
 
 
-def copy(page, what):
-    button = page.get_by_role("button", name=what)
+def copy(within, what):
+    button = within.get_by_role("button", name=what)
     button.click()
     expect(button).to_contain_text("Copied")
-    return pasted(page)
+    return pasted(button.page)
 
 
-def commands(page):
-    """What the copy button of each client gives."""
-    copied = []
+def assistants(page):
+    return page.get_by_role("region", name="Assistants").get_by_role("listitem")
+
+
+def commands(page, with_key=False):
+    """What the copy button of each client gives, by way of Home. The last client's steps stay open."""
+    page.get_by_role("link", name="Show me the steps").click()
+    chooser, copied = page.url, []
     for client in ("Gemini CLI", "Codex", "Claude Code"):
-        page.locator("summary", has_text=client).click()
-        copied.append(copy(page, f"the command for {client}"))
+        page.goto(chooser)
+        page.get_by_role("link", name=client).click()
+        if with_key:
+            page.get_by_role("button", name="Make the key").click()
+        copied.append(copy(page.locator(".copyable", has_text="mcp add"), "Copy").splitlines()[0])
     return copied
 
 
@@ -74,7 +81,7 @@ def ask_for_consent(url, redirect_uri, name="Desk app"):
     return client_id, f"{url}/oauth/authorize?{urlencode(query)}"
 
 
-def test_the_printed_link_leads_to_home_with_the_lines_that_connect_each_client(browser, served):
+def test_the_printed_link_leads_through_home_to_the_lines_that_connect_each_client(browser, served):
     page = browser.open(served.setup_link)
     check_accessible(page)
     make_account(page)
@@ -95,7 +102,7 @@ def test_the_printed_link_leads_to_home_with_the_lines_that_connect_each_client(
     check_accessible(page)
 
 
-def test_everything_works_over_plain_http_under_the_name_of_the_machine(browser, installation, served):
+def test_everything_works_over_plain_http_under_the_name_of_the_machine(browser, served):
     origin = served.url.replace("127.0.0.1", LAN_NAME)
     page = browser.open(served.setup_link.replace(served.url, origin))
     assert page.evaluate("[isSecureContext, 'clipboard' in navigator]") == [False, False]
@@ -106,13 +113,13 @@ def test_everything_works_over_plain_http_under_the_name_of_the_machine(browser,
     assert set(re.findall(r"https?://[^/\s]+", page.locator("body").text_content())) == {origin}
     mcp_url, header = f"{origin}/api/mcp", "--header 'Authorization: Bearer ${RYVNA_API_KEY}'"
     assert copy(page, "the MCP URL") == mcp_url
-    assert commands(page) == [
+    assert commands(page, with_key=True) == [
         f"gemini mcp add --transport http --scope user ryvna {mcp_url} {header}",
         f"codex mcp add ryvna --url {mcp_url} --bearer-token-env-var RYVNA_API_KEY",
         f"claude mcp add --transport http --scope user ryvna {mcp_url} {header}",
     ]
 
-    key = installation.json(*shlex.split(copy(page, "the command that makes a key"))[1:])["api_key"]
+    key = copy(page, "Copy the key")
     answer = page.evaluate(
         "([url, options]) => fetch(url, options).then(response => response.json())",
         [
@@ -125,7 +132,7 @@ def test_everything_works_over_plain_http_under_the_name_of_the_machine(browser,
     page.get_by_role("button", name="Sign out").click()
     expect(page).to_have_url(f"{origin}/login")
     sign_in(page)
-    expect(page.get_by_role("listitem")).to_contain_text("My assistant")
+    expect(assistants(page).first).to_contain_text("Claude Code")
 
 
 def test_home_lists_connections_as_text_and_leaves_out_the_revoked(home, installation):
@@ -134,9 +141,7 @@ def test_home_lists_connections_as_text_and_leaves_out_the_revoked(home, install
     installation.run("connection", "revoke", installation.key("Gone")["connection_id"])
     home.reload()
 
-    expect(home.get_by_role("listitem")).to_have_text(
-        f"{label} @odd API key · added just now Read only Active"
-    )
+    expect(assistants(home)).to_have_text(f"{label} @odd API key · added just now Read only Not listening")
     check_accessible(home)
 
 
@@ -175,7 +180,7 @@ def test_consent_after_signing_in_brings_a_working_code_to_the_client(browser, s
         f"{served.url}/oauth/token", data=exchange | {"grant_type": "authorization_code"}
     ).raise_for_status()
     home.reload()
-    expect(home.get_by_role("listitem")).to_have_text("Desk OAuth · added just now Read only Active")
+    expect(assistants(home)).to_have_text("Desk OAuth · added just now Read only Not listening")
 
 
 def test_denying_consent_tells_the_client_even_with_the_form_unfilled(served, home):
@@ -208,7 +213,8 @@ def test_a_form_from_another_port_is_refused_although_it_carries_the_cookie(brow
 
 def test_the_pages_around_signing_in_are_accessible(browser, served, home):
     home.get_by_role("link", name="Settings").click()
-    expect(home.get_by_role("heading", level=1)).to_have_text("Sign-in methods")
+    home.get_by_role("link", name="Sign-in methods").click()
+    expect(home).to_have_title("Sign-in methods · Ryvna")
     check_accessible(home)
     page = browser.open(f"{served.url}/login")
     sign_in(page, "nobody")

@@ -182,7 +182,12 @@ async def test_a_bad_call_fails_with_its_cause(shell, args, cause):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("se", "serve send"), ("file g", "get"), ("inbox --a", "--ack"), ("inbox --only c", "contacts")],
+    [
+        ("se", "serve setup-link send"),
+        ("file g", "get"),
+        ("inbox --a", "--ack"),
+        ("inbox --only c", "contacts"),
+    ],
 )
 async def test_bash_completes_commands_options_and_choices(shell, typed, offered):
     done = await shell.script(

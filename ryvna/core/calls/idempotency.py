@@ -1,5 +1,6 @@
 """A retry with the same key gets the first result again. It is recorded in the change's own transaction."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from hashlib import blake2s
 from typing import Any
@@ -48,6 +49,19 @@ def run_once(operation: Operation, call: Call, args: Arguments, key: str) -> Any
     MUTATIONS.put(call.tx, (name,), mutation)
     _EXPIRY.schedule(call.tx, mutation.expires_at, name)
     return result
+
+
+def make_once(call: Call, key: str, make: Callable[[], str]) -> str:
+    """For what the owner makes outside any operation: the id that `make` gave when the key first came."""
+    name = digest(f"{call.account.id} {key}")
+    if earlier := MUTATIONS.get(call.tx, (name,)):
+        return earlier.result.decode()
+    made = make()
+    # Not charged, so that a full account can still replace a lost key.
+    quotas.adjust(call.tx, call.account.id, mutations=1)
+    MUTATIONS.put(call.tx, (name,), Mutation(call.account.id, b"", made.encode(), call.now + RETENTION))
+    _EXPIRY.schedule(call.tx, call.now + RETENTION, name)
+    return made
 
 
 def _replay(operation: Operation, call: Call, earlier: Mutation, fingerprint: bytes) -> Any:

@@ -60,7 +60,7 @@ def reconnect(
     means: Means = "key",
 ) -> Connection:
     """Make a connection ready for a new credential. It keeps its id, mail and settings; its old ones die."""
-    connection = _assistant(owner, connection_id)
+    connection = assistant(owner, connection_id)
     if connection.revoked_at:
         raise invalid("A revoked connection cannot be reconnected. Make a new one.")
     if connection.state(owner.now) == "expired":
@@ -75,15 +75,32 @@ def reconnect(
     return save(owner, renewed, "connection.reconnected")
 
 
+def extend_key(owner: Actor, connection_id: str, expires_at: datetime | None) -> Connection:
+    connection = assistant(owner, connection_id)
+    if connection.means != "key" or connection.state(owner.now) != "active":
+        raise invalid("Only a key that still works can be extended. Make a new key instead.")
+    if expires_at and (connection.expires_at is None or expires_at < connection.expires_at):
+        raise invalid("This key already lasts longer than that.")
+    return save(owner, replace(connection, expires_at=expires_at), "connection.extended")
+
+
+def skip_mail(owner: Actor, connection_id: str, direct: int, from_contacts: int) -> None:
+    """Acknowledge for it, as far in each inbox as the owner saw, so that later mail is not lost."""
+    tx, reader = owner.tx, assistant(owner, connection_id).id
+    for box, through in ((reader, direct), (owner.account.id, from_contacts)):
+        mailbox.advance(tx, box, mailbox.position(tx, box, reader), min(through, mailbox.head(tx, box)))
+    activity.record(owner, "connection.mail_skipped", reader)
+
+
 def rename(owner: Actor, connection_id: str, label: str) -> Connection:
     return save(
-        owner, replace(_assistant(owner, connection_id), label=checked_label(label)), "connection.renamed"
+        owner, replace(assistant(owner, connection_id), label=checked_label(label)), "connection.renamed"
     )
 
 
 def set_alias(owner: Actor, connection_id: str, written: str) -> Connection:
     """An empty alias clears it."""
-    connection = _assistant(owner, connection_id)
+    connection = assistant(owner, connection_id)
     alias = written.strip().removeprefix("@").lower() or None
     if connection.alias:
         ALIASES.delete(owner.tx, (owner.account.id, connection.alias))
@@ -102,12 +119,12 @@ def set_response_policy(owner: Actor, connection_id: str, topics: str | None) ->
     """With topics the assistant may answer them unasked, read-only. With None it asks the owner first."""
     if topics is not None and not 0 < len(topics.strip()) <= LONGEST_TOPICS:
         raise invalid(f"Say in 1 to {LONGEST_TOPICS} characters what the assistant may answer.")
-    changed = replace(_assistant(owner, connection_id), topics=topics and topics.strip())
+    changed = replace(assistant(owner, connection_id), topics=topics and topics.strip())
     return save(owner, changed, "connection.policy_set")
 
 
 def revoke(owner: Actor, connection_id: str) -> Connection:
-    connection = _assistant(owner, connection_id)
+    connection = assistant(owner, connection_id)
     if connection.revoked_at:
         return connection
     return save(owner, replace(connection, revoked_at=owner.now), "connection.revoked")
@@ -118,7 +135,7 @@ def archive(owner: Actor, connection_id: str) -> Connection:
 
 
 def unhide(owner: Actor, connection_id: str) -> Connection:
-    return save(owner, replace(_assistant(owner, connection_id), archived=False), "connection.unhidden")
+    return save(owner, replace(assistant(owner, connection_id), archived=False), "connection.unhidden")
 
 
 def of_account(tx: Transaction, account_id: str) -> Iterator[Connection]:
@@ -151,7 +168,7 @@ def account_of(tx: Transaction, connection_id: str) -> Account:
     raise _no_such_connection()
 
 
-def _assistant(owner: Actor, connection_id: str) -> Connection:
+def assistant(owner: Actor, connection_id: str) -> Connection:
     connection = CONNECTIONS.get(owner.tx, (owner.account.id, connection_id))
     if connection is None:
         raise _no_such_connection()

@@ -23,10 +23,20 @@ PAIRINGS: Table[tuple[str], Credential] = SCHEMA.table("pairings", Credential)
 def begin(owner: Actor, label: str, granted: Iterable[str]) -> tuple[Connection, str]:
     """A pending connection, and its secret."""
     connection = connections.create(owner, label, granted, owner.now + LIFETIME, "pairing")
+    return connection, _issue(owner, connection)
+
+
+def begin_again(owner: Actor, connection_id: str) -> tuple[Connection, str]:
+    """Reconnect by pairing."""
+    connection = connections.reconnect(owner, connection_id, None, owner.now + LIFETIME, "pairing")
+    return connection, _issue(owner, connection)
+
+
+def _issue(owner: Actor, connection: Connection) -> str:
     secret = new_secret("RYVNA_PAIR_")
     PAIRINGS.put(owner.tx, (digest(secret),), credentials.credential_for(connection))
     _EXPIRY.schedule(owner.tx, owner.now + LIFETIME, digest(secret))
-    return connection, secret
+    return secret
 
 
 def check(tx: Transaction, now: datetime, secret: str) -> Holder:

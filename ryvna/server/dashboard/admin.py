@@ -80,6 +80,7 @@ async def health() -> quart.Response:
     _, port = quart.request.scope["server"] or ("", None)
     return page(
         "admin/health.html",
+        None,
         started_at=service.started_at,
         uptime=service.clock() - service.started_at,
         accounts=len(usages),

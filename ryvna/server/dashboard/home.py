@@ -1,7 +1,6 @@
 """Home: what is new, who is listening, how full the account is, and what to set up next."""
 
-from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 
 import quart
@@ -11,29 +10,19 @@ from ...core.activity import recent_days
 from ...core.calls.call import Call
 from ...core.contacts.records import CONTACTS
 from ...core.identity import connections
-from ...core.identity.records import Connection
-from ...core.identity.scopes import READ_ONLY
 from ...core.messages import mailbox
 from ...service.urls import MCP_PATH
 from ..pages import visitor
 from ..pages.context import arrival, site
 from ..pages.rendering import page
-from . import activity
+from . import activity, connection_cards
+from .connection_cards import Card, card
 
 CHART_DAYS = 14
 # Of each list. The rest is a link away.
 SHOWN = 5
 
 blueprint = quart.Blueprint("home", __name__)
-
-
-@dataclass(frozen=True)
-class Assistant:
-    connection: Connection
-    state: str
-    read_only: bool
-    listening: bool
-    last_used: datetime | None
 
 
 @blueprint.get("/")
@@ -58,7 +47,7 @@ def _overview(owner: Call) -> dict[str, Any]:
         "active": connections.count_active(owner),
         "step": _next_step(assistants, used),
         "mail": mailbox.pending(owner.tx, owner.connection.id, owner.connection.id),
-        "unread": [each for each in contacts if each.unread and each.state == "accepted"],
+        "unread": [each for each in contacts if each.unread],
         "requests": [each for each in contacts if each.state == "received"],
         "expiring": connections.expiring_keys(owner),
         "latest": activity.recent(owner, SHOWN),
@@ -66,26 +55,15 @@ def _overview(owner: Call) -> dict[str, Any]:
     }
 
 
-def _assistants(owner: Call) -> list[Assistant]:
+def _assistants(owner: Call) -> list[Card]:
     """Those that listen come first, then the most recently used or added."""
-    last_used = site().service.last_used
-    found = [
-        Assistant(
-            each,
-            each.state(owner.now),
-            set(each.scopes) <= set(READ_ONLY),
-            owner.runtime.leases.current(each, owner.now) is not None,
-            last_used.get(each.id) or connections.LAST_USED.get(owner.tx, (each.id,)),
-        )
-        for each in connections.of_account(owner.tx, owner.account.id)
-        if each.id != owner.connection.id and not each.revoked_at
-    ]
+    found = [card(owner, each) for each in connection_cards.assistants(owner) if not each.revoked_at]
     return sorted(
         found, key=lambda each: (each.listening, each.last_used or each.connection.created_at), reverse=True
     )
 
 
-def _next_step(assistants: list[Assistant], used: quotas.Usage) -> str | None:
+def _next_step(assistants: list[Card], used: quotas.Usage) -> str | None:
     done = {
         "connect": any(each.last_used for each in assistants),
         "remember": used.memories > 0,
