@@ -153,7 +153,7 @@ async def test_the_steps_turn_green_only_for_a_connection_made_since_they_were_o
 
 async def test_skipping_passes_only_the_mail_that_the_owner_saw(owner, laptop, phone, friend):
     await phone.call("connection_message_send", to="@laptop", body="Old")
-    await friend.call("message_send", recipient="ana", body="Old too")
+    await friend.call("message_send", to="ana", body="Old too")
     seen = await owner.get(f"/connections/{laptop.id}")
     assert "1 waiting, and 1 from contacts" in words(seen)
     await phone.call("connection_message_send", to="@laptop", body="New")

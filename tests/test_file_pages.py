@@ -88,6 +88,24 @@ async def test_markdown_saved_on_windows_is_rendered(ana, laptop):
     assert "<h1>Plan</h1>\n<p><em>soon</em></p>" in (await ana.get(link(file))).text
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "|a" * 3000 + "\n" + "|-" * 3000 + "\n" + "a\n" * 9000,
+        f"[a]: https://example.org/{'a' * 16_000}\n\n" + "[a] " * 4000,
+    ],
+    ids=["a table that is filled out", "a long reference"],
+)
+async def test_a_markdown_preview_is_not_much_larger_than_its_text(ana, laptop, text):
+    assert len((await ana.get(link(await save(laptop, "notes.md", text)))).text) < 2 * len(text)
+
+
+async def test_a_markdown_preview_has_tables_and_names_its_links(ana, laptop):
+    file = await save(laptop, "notes.md", "|a|b|\n|-|-|\n|1|![](https://example.org/x.png)|")
+    page = (await ana.get(link(file))).text
+    assert "<td>1</td>" in page and '<a href="https://example.org/x.png">image</a>' in page
+
+
 async def test_previews_are_bounded(ana, laptop):
     page = await ana.get(link(await laptop.upload("long.txt", "€".encode() * PREVIEW_TEXT_BYTES)))
     assert page.text.count("€") == PREVIEW_TEXT_BYTES // 3

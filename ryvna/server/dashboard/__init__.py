@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from ..pages.rendering import TEMPLATES
-from .markdown import markdown
 
 
 @dataclass(frozen=True)
@@ -31,4 +30,3 @@ SECTIONS = [
 ]
 
 TEMPLATES.globals.update(sections=SECTIONS)
-TEMPLATES.filters.update(markdown=markdown)

@@ -5,6 +5,7 @@ from secrets import token_urlsafe
 from urllib.parse import urlencode, urlsplit
 
 import quart
+import trio
 
 from ....core.calls.call import Call
 from ....core.contacts.records import CONTACTS
@@ -17,6 +18,7 @@ from ....core.identity.records import CONNECTIONS
 from ...pages import visitor
 from ...pages.context import field
 from ...pages.rendering import page, redirect
+from ..markdown import markdown
 from .wording import plain_words
 
 PREVIEW_TEXT_BYTES = 32 * 1024
@@ -109,7 +111,7 @@ async def _page(file_id: str, version_id: str | None, error: RyvnaError | None =
         file=file,
         shown=shown,
         origins=origins,
-        preview=visitor.read(lambda owner: _preview(owner, shown)),
+        preview=await trio.to_thread.run_sync(visitor.read, lambda owner: _preview(owner, shown)),
         contacts=visitor.read(_contacts),
         key=token_urlsafe(16),
         paged=file.has_more or "cursor" in asked,
@@ -135,7 +137,9 @@ def _preview(owner: Call, version: Version) -> Preview | None:
         # All that is ignored is a character cut off at the end.
         text = downloads.read_bytes(owner, version, 0, PREVIEW_TEXT_BYTES).decode("utf-8-sig", "ignore")
         cut_short = version.size > PREVIEW_TEXT_BYTES
-        return Preview("markdown" if kind == "text/markdown" else "text", text, cut_short)
+        if kind == "text/markdown":
+            return Preview("markdown", markdown(text), cut_short)
+        return Preview("text", text, cut_short)
     return Preview("image") if kind in _RASTER_IMAGES and 0 < version.size <= PREVIEW_IMAGE_BYTES else None
 
 
