@@ -17,6 +17,7 @@ from .errors import BenchError
 from .interfaces import REVISIONS, Interface, Mcp, Rest
 from .load import Load
 from .oauth import measure_oauth
+from .pages import measure_pages
 from .results import Report, measure_idle, measure_path
 from .rig import Options, Rig
 from .scenarios import SCENARIOS
@@ -31,6 +32,7 @@ _FIGURES = {
     "command": measure_command,
     "flood": measure_flood,
     "oauth": measure_oauth,
+    "pages": measure_pages,
 }
 
 
@@ -81,7 +83,7 @@ def main(
         raise click.UsageError(f"{min(named)} cannot be measured with --url.")
     chosen = set(paths) or {*SCENARIOS, *_FIGURES} - (on_own_store if url else set())
     if sys.platform != "linux":
-        chosen -= {"transfer", "flood"}
+        chosen -= {"transfer", "flood", "pages"}
     try:
         options = Options(clients, seconds, rounds, memories, contacts, mebibytes)
         report = _run(chosen, over, revision, options, url)

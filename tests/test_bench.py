@@ -64,6 +64,7 @@ def test_a_run_reports_every_path_over_both_interfaces():
                 figures[f"{way}_{name}"]["value"] > 0 for name in ("speed", "inbox_calls", "inbox_p99")
             )
             assert figures[f"{way}_memory"]["met"] is None, "the target is for 100 MiB"
+        assert figures["page /memory"]["value"] > 0 and figures["first_visit"]["met"]
         assert figures["flood_guesses"]["value"] >= 32
         assert figures["flood_memory"]["met"]
         assert report["disk_sync_ms"] > 0

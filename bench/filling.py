@@ -1,0 +1,87 @@
+"""A well-used account, made by the operations themselves but without HTTP, which would take too long."""
+
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from ryvna.core.calls.call import Call, Door, Runtime
+from ryvna.core.calls.perform import perform
+from ryvna.core.catalog import OPERATIONS
+from ryvna.core.contacts import relations
+from ryvna.core.files import uploads
+from ryvna.core.identity import accounts, connections, credentials, sessions
+from ryvna.core.identity.records import Actor, as_owner
+from ryvna.core.identity.scopes import FULL_ACCESS
+from ryvna.core.messages.leases import Leases
+from ryvna.service.folder import open_blobs, open_store
+
+from . import text
+
+_ROUNDS_A_COMMIT = 1000
+
+
+class Filled(NamedTuple):
+    cookie: str
+    # One of each kind of thing, by its kind.
+    ids: dict[str, str]
+
+
+def fill(folder: Path, size: int, random: Random) -> Filled:
+    """`size` memories, as many messages, and a tenth as many files."""
+    ids, now = {}, datetime.now(UTC)
+    with open_store(folder / "data") as store:
+        with store.write() as tx:
+            me, friend = (
+                as_owner(tx, now, accounts.create(tx, now, handle, f"{handle}@example.com", None, admin=True))
+                for handle in ("me", "friend")
+            )
+            relations.introduce(me, friend)
+            one, other = (
+                replace(me, connection=connections.create(me, name, FULL_ACCESS, None)) for name in "AB"
+            )
+            cookie, ids["connection"] = f"ryvna_session={sessions.begin(me)}", other.connection.id
+        for first in range(0, size, _ROUNDS_A_COMMIT):
+            with store.write() as tx:
+                assistant, contact = (replace(each, tx=tx) for each in (one, friend))
+                for number in range(first, min(first + _ROUNDS_A_COMMIT, size)):
+                    words = text.sentence(random, 12, 40)
+                    ids["memory"] = _call(assistant, "memory_save", content=words).memory_id
+                    if number % 3 == 2:
+                        _call(contact, "message_send", to="me", body=words)
+                    else:
+                        to = "@owner" if number % 3 else other.connection.id
+                        ids["message"] = _call(
+                            assistant, "connection_message_send", to=to, body=words
+                        ).message_id
+                    if number % 10 == 0:
+                        ids["file"] = _call(
+                            assistant, "file_save_text", name=f"{number}.md", text=words
+                        ).file_id
+    return Filled(cookie, ids)
+
+
+def add_uploads(folder: Path, count: int, data: bytes) -> None:
+    with open_store(folder / "data") as store, store.write() as tx:
+        me = as_owner(tx, datetime.now(UTC), accounts.named(tx, "me"))
+        for number in range(count):
+            upload_id = _call(me, "file_upload_begin", name=f"{number}.bin", size=len(data)).upload_id
+            with closing(open_blobs(folder / "data").create(upload_id)) as blob:
+                blob.write(data)
+                blob.commit()
+            uploads.note_bytes(tx, me.now, upload_id, blob.sha256, is_utf8=False)
+            _call(me, "file_upload_complete", upload_id=upload_id)
+
+
+def _call(actor: Actor, name: str, /, **arguments: Any) -> Any:
+    operation, credential = OPERATIONS[name], credentials.credential_for(actor.connection)
+    call = Call(
+        actor.tx, datetime.now(UTC), actor.account, actor.connection, _RUNTIME, Door("", 0), credential
+    )
+    return perform(operation, call, operation.signature.decode(arguments))
+
+
+_RUNTIME = Runtime(bytes(32), Leases(), lambda *_: b"", None)
