@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test browser test-install test-clients lint bench docs pins
+.PHONY: run test browser test-install test-clients lint bench docs screenshots pins
 
 run: $(VENV)/.installed
 	@$(BIN)/ryvna serve $(ARGS)
@@ -33,6 +33,9 @@ bench: $(VENV)/.installed
 
 docs: $(VENV)/.installed
 	$(BIN)/ryvna reference > docs/reference.md
+
+screenshots: $(VENV)/.installed-dev browser
+	$(BIN)/python -m docs.screenshots
 
 # Records the versions now installed. Names and versions only, so that it works with any package index.
 pins: $(VENV)/.installed-dev
