@@ -15,9 +15,9 @@ from .support.browser import (
     LAN_NAME,
     PHONE,
     check_accessible,
+    copy,
     make_account,
     other_site,
-    pasted,
     serve_fresh,
     sign_in,
 )
@@ -42,13 +42,6 @@ def home(browser, served):
     return page
 
 
-def copy(within, what):
-    button = within.get_by_role("button", name=what)
-    button.click()
-    expect(button).to_contain_text("Copied")
-    return pasted(button.page)
-
-
 def assistants(page):
     return page.get_by_role("region", name="Assistants").get_by_role("listitem")
 
@@ -62,7 +55,7 @@ def commands(page, with_key=False):
         page.get_by_role("link", name=client).click()
         if with_key:
             page.get_by_role("button", name="Make the key").click()
-        copied.append(copy(page.locator(".copyable", has_text="mcp add"), "Copy").splitlines()[0])
+        copied.append(copy(page.locator(".copyable", has_text="mcp add"), "this text").splitlines()[0])
     return copied
 
 
@@ -119,7 +112,7 @@ def test_everything_works_over_plain_http_under_the_name_of_the_machine(browser,
         f"claude mcp add --transport http --scope user ryvna {mcp_url} {header}",
     ]
 
-    key = copy(page, "Copy the key")
+    key = copy(page, "the key")
     answer = page.evaluate(
         "([url, options]) => fetch(url, options).then(response => response.json())",
         [

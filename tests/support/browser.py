@@ -24,6 +24,11 @@ _FLAGS = [
     "--no-proxy-server",
     f"--host-resolver-rules=MAP {LAN_NAME} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
+_DROP = """([name, text]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([text], name));
+  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
 
 
 @contextmanager
@@ -76,6 +81,7 @@ def check_accessible(page):
     """Narrow and dark, then wide and light: no serious problem for axe-core, and no scrolling sideways."""
     from axe_playwright_python.sync_playwright import Axe
 
+    page.wait_for_load_state()
     for viewport, scheme in ((PHONE, "dark"), (DESKTOP, "light")):
         page.set_viewport_size(viewport)
         page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
@@ -87,6 +93,30 @@ def check_accessible(page):
         ]
         assert not serious, (scheme, serious)
         assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
+
+
+def press(within, name, role="button"):
+    """Use a button or link that leads to a page, and wait until that has loaded."""
+    control = within.get_by_role(role, name=name, exact=True)
+    with control.page.expect_navigation():
+        control.click()
+
+
+def confirm(page, name):
+    page.get_by_role("main").get_by_role("button", name=name, exact=True).click()
+    press(page.get_by_role("dialog"), name)
+
+
+def drop_file(page, name, text):
+    page.evaluate(_DROP, [name, text])
+
+
+def copy(within, what):
+    """What the button "Copy <what>" gives. Its name changes when it has done so."""
+    within.get_by_role("button", name=f"Copy {what}").click()
+    done = within.get_by_role("button", name=f"Copied {what}")
+    done.wait_for()
+    return pasted(done.page)
 
 
 def pasted(page):
