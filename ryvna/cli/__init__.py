@@ -26,6 +26,8 @@ _MODULES = {
     "memory": "memory",
     "file": "file",
     "call": "call",
+    "channel": "channel",
+    "bridge": "bridge",
     "reference": "reference",
 }
 

@@ -18,13 +18,38 @@ _INBOXES = {"direct": DIRECT, "contacts": CONTACTS}
     "--wait", type=click.IntRange(0), metavar="SECONDS", help="If there is no mail, wait this long for some."
 )
 @click.option("--only", type=click.Choice(list(_INBOXES)), help="Read just one of the two inboxes.")
+@click.option("--watch", is_flag=True, help="Hold the lease, and print direct messages as they come.")
+@click.option(
+    "--exec",
+    "command",
+    metavar="CMD",
+    help="With --watch: run this for each message, given as JSON on standard input. Status 0 acknowledges it.",
+)
 @limit_option(100, "messages to read from each inbox")
 @json_option
 @with_client
-def inbox(client: Client, ack: bool, wait: int | None, only: str | None, limit: int, as_json: bool) -> None:
+def inbox(
+    client: Client,
+    ack: bool,
+    wait: int | None,
+    only: str | None,
+    watch: bool,
+    command: str | None,
+    limit: int,
+    as_json: bool,
+) -> None:
     """Print the messages from your assistants and your contacts, oldest first."""
     if sys.stdout is None:
         raise click.ClickException("Standard output is closed.")
+    if command is not None and not (watch and command.strip()):
+        raise click.UsageError("--exec needs --watch, and a command.")
+    if watch:
+        if wait is not None or only == "contacts":
+            raise click.UsageError(
+                "--watch reads direct messages until it is stopped: drop --wait and --only."
+            )
+        _watch(client, command, ack, as_json)
+        return
     chosen = {only: _INBOXES[only]} if only else _INBOXES
     if wait:
         wait_for_mail(client, list(chosen.values()), wait)
@@ -35,6 +60,23 @@ def inbox(client: Client, ack: bool, wait: int | None, only: str | None, limit: 
             each.acknowledge()
     if any(each.has_more for each in mail.values()):
         hint("\nMore are waiting. " + ("Run this again." if ack else "Use --ack or a higher --limit."))
+
+
+def _watch(client: Client, command: str | None, ack: bool, as_json: bool) -> None:
+    from ..client.watching import respond, watching
+
+    def tell(text: str) -> None:
+        click.echo(one_line(text), err=True)
+
+    with watching(client, tell) as receiver:
+        hint("Listening for direct messages. Ctrl-C stops it.")
+        if command:
+            respond(receiver, command, tell)
+            return
+        for message in receiver.messages(only_looking=not ack):
+            _print_all(json.dumps(message) if as_json else f"{_direct(message)}\n")
+            if ack:
+                receiver.mark(message["message_id"])
 
 
 def _print_all(text: str) -> None:

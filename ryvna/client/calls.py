@@ -69,7 +69,7 @@ class Client:
                 raise refusal
             case {"error": {"message": str(problem)}}:
                 raise ClientError(f"The server did not take the call: {problem}")
-        raise self._not_ryvna()
+        raise self.not_ryvna()
 
     def pages(
         self, operation: str, count: Callable[[Data], int], most: int | None, /, **arguments: Any
@@ -108,7 +108,7 @@ class Client:
                     for route in methods.values()
                     if "operations" in route.get("tags", ())
                 }
-        raise self._not_ryvna()
+        raise self.not_ryvna()
 
     def redeem(self, pairing_secret: str) -> Data:
         """Tried only once, since the secret works only once."""
@@ -117,7 +117,7 @@ class Client:
             match _parsed(response.data):
                 case {"ok": True, "data": {"api_key": str()} as paired}:
                     return dict(paired)
-        raise self._not_ryvna()
+        raise self.not_ryvna()
 
     def retrying(self, attempt: Callable[[], T]) -> T:
         for seconds in PAUSES_SECONDS:
@@ -169,14 +169,19 @@ class Client:
             return ClientError(
                 f"{self.origin} redirects to {location}. If you trust that, use it as the URL."
             )
-        if refusal := _refusal(_parsed(response.read(2**16))):
+        answer = _parsed(response.read(2**16))
+        if refusal := _refusal(answer):
             return refusal
+        match answer:
+            # An OAuth refusal. One that comes too often has the status 429, and still its true reason.
+            case {"error": str(code)} if code.startswith("invalid_"):
+                return ClientError(answer.get("error_description", "The server refused the sign-in."), code)
         problem = f"{self.origin} answered with HTTP status {response.status}."
         if response.status == 429 or response.status >= 500:
             return PassingError(problem, None, _retry_after(response))
         return ClientError(f"{problem} Is it a Ryvna server?")
 
-    def _not_ryvna(self) -> ClientError:
+    def not_ryvna(self) -> ClientError:
         return ClientError(f"{self.origin} does not answer as a Ryvna server does. Check the URL.")
 
     def close(self) -> None:

@@ -3,27 +3,37 @@
 import json
 import os
 import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from .errors import ClientError
 
 
+class InUse(ClientError):
+    pass
+
+
 def default_path() -> Path:
     return Path.home() / ".ryvna" / "profile.json"
 
 
-def load(path: Path) -> dict[str, Any] | None:
+def damaged(path: Path) -> ClientError:
+    return ClientError(f"The profile {path} is damaged. Delete it, and connect again.")
+
+
+def load(path: Path, if_damaged: Callable[[Path], ClientError] = damaged) -> dict[str, Any] | None:
     if not os.path.lexists(path):
         return None
     _require_private(path.parent)
     _require_private(path)
     try:
-        saved = json.loads(path.read_bytes())
-    except ValueError:
+        saved = json.loads(path.read_bytes()) if path.is_file() else None
+    except (ValueError, RecursionError):
         saved = None
     if not isinstance(saved, dict):
-        raise damaged(path)
+        raise if_damaged(path)
     return saved
 
 
@@ -38,15 +48,36 @@ def save(path: Path, profile: dict[str, Any]) -> None:
     import tempfile
 
     prepare(path)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        json.dump(profile, file, indent=2)
-        file.flush()
-        os.fsync(file.fileno())
-    Path(file.name).replace(path)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "w") as file:
+            json.dump(profile, file, indent=2)
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
-def damaged(path: Path) -> ClientError:
-    return ClientError(f"The profile {path} is damaged. Delete it, and connect again.")
+@contextmanager
+def locked(path: Path, if_in_use: str) -> Iterator[None]:
+    """Be the one process that uses a profile. The lock ends with the process."""
+    import filelock
+
+    prepare(path)
+    try:
+        lock = filelock.FileLock(f"{path}.lock", mode=0o600).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InUse(if_in_use) from None
+    with lock:
+        yield
 
 
 def _require_private(path: Path) -> None:
