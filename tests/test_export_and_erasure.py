@@ -13,6 +13,7 @@ from ryvna.core.identity import pairing
 from ryvna.core.identity.records import ACCOUNTS
 from ryvna.core.identity.scopes import FULL_ACCESS
 from ryvna.core.messages.deleting import delete_message
+from ryvna.core.wake import targets
 
 LARGE = bytes(range(256)) * 5000
 TITLE = '../a: "b"\n---\u2028\x85🦉'
@@ -28,6 +29,8 @@ async def filled(server, laptop, phone, friend):
     )
     gone = await laptop.call("memory_save", content="hers in the trash")
     await laptop.call("memory_delete", memory_id=gone["memory_id"], expected_version=1)
+    # Not trusted, so it is refused before any look-up.
+    await server.as_owner(targets.choose, phone.id, "webhook", "http://hers.invalid")
     for number in range(120):
         await laptop.call("connection_message_send", to="@phone", body=f"hers {number}")
     await server.as_owner(
@@ -86,11 +89,11 @@ async def test_an_export_holds_everything_of_one_account_and_no_credential(serve
         f"hers {n}" for n in range(120)
     ]
     assert [row["from"] for row in lines(archive, "messages/contacts.jsonl")] == ["ana", "cara"]
+    assert sum(row["messages"] for row in lines(archive, "notices.jsonl")) == 120
 
     everything = b"".join(archive.read(name) for name in archive.namelist())
-    assert not any(
-        secret in everything for secret in (b"not exported", b"ryvna_key", b"RYVNA_PAIR", b"argon2")
-    )
+    secrets = (b"not exported", b"ryvna_key", b"RYVNA_PAIR", b"argon2", b"whsec_", b"hers.invalid")
+    assert not any(secret in everything for secret in secrets)
     assert (await server.visitor().post("/settings/export")).headers["location"] == "/login"
 
 

@@ -142,9 +142,10 @@ async def test_a_repeat_by_smtp_keeps_its_message_id(smtp):
 
 
 async def test_a_repeat_by_resend_is_sent_once(resend):
+    sender = mailer(resend)
     for _ in range(2):
-        await mailer(resend).send(MAIL)
-    changed = await failure(mailer(resend).send(replace(MAIL, text="Other")))
+        await sender.send(MAIL)
+    changed = await failure(sender.send(replace(MAIL, text="Other")))
     assert (len(resend.received), changed.retry_after_seconds) == (1, None)
 
 

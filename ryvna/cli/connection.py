@@ -5,7 +5,9 @@ import msgspec
 
 from ..core.identity import connections
 from ..core.identity.records import Actor, Connection
-from .operator import data_dir_option, owner_of_account, owner_of_connection
+from ..core.wake import targets
+from ..core.wake.records import Way
+from .operator import data_dir_option, owner_of_account, owner_of_connection, settings
 from .output import json_option, report, report_rows
 
 _id_argument = click.argument("connection_id", metavar="ID")
@@ -77,6 +79,41 @@ def archive(connection_id: str, as_json: bool) -> None:
     with owner_of_connection(connection_id) as owner:
         described = _described(owner, connections.archive(owner, connection_id))
     report(as_json, described, f"Revoked and archived {described['label']}.")
+
+
+@connection.command()
+@_id_argument
+@click.option("--email", is_flag=True, help="Mail the account's own verified address.")
+@click.option(
+    "--ntfy", metavar="URL", help="Post to this ntfy topic. With -, the URL is read from standard input."
+)
+@click.option("--webhook", metavar="URL", help="Post signed JSON here, and print the secret. It takes - too.")
+@click.option("--off", is_flag=True, help="Send no more notices.")
+@data_dir_option
+@json_option
+def wake(
+    connection_id: str, email: bool, ntfy: str | None, webhook: str | None, off: bool, as_json: bool
+) -> None:
+    """Choose what is told when a connection has mail."""
+    from ..service import wake_targets
+
+    if email + off + (ntfy is not None) + (webhook is not None) != 1:
+        raise click.UsageError("Give one of --email, --ntfy, --webhook and --off.")
+    if off:
+        with owner_of_connection(connection_id) as owner:
+            targets.clear(owner, connection_id)
+        report(as_json, {"connection_id": connection_id, "way": None}, "It gets no wake notices.")
+        return
+    way: Way = "email" if email else "webhook" if ntfy is None else "ntfy"
+    url = ntfy or webhook or ""
+    if url == "-":
+        url = click.get_text_stream("stdin").readline()
+    with owner_of_connection(connection_id) as owner:
+        secret = wake_targets.choose(settings(), owner, connection_id, way, url, trusted=True).secret
+    text = f"Its notices go by {way}." + (
+        f" The signing secret is shown only now:\n{secret}" if secret else ""
+    )
+    report(as_json, {"connection_id": connection_id, "way": way, "secret": secret or None}, text)
 
 
 def _described(owner: Actor, found: Connection) -> dict[str, Any]:

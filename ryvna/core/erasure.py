@@ -32,6 +32,7 @@ from .messages.mailbox import Message, Place
 from .oauth.codes import CODES
 from .oauth.grants import GRANTS
 from .search import index
+from .wake import records as wake
 
 TOPIC = "erasures"
 # A few milliseconds of work.
@@ -114,6 +115,7 @@ _KEYED_BY_ACCOUNT: tuple[Table[Any, Any], ...] = (
     *(mailbox.HEADS, mailbox.POSITIONS, contacts.CONTACTS, contacts.CONVERSATIONS, contacts.OLDEST_UNREAD),
     *(memories.TRASH, memories.REVISIONS, memories.SERIALS, memories.LAST_SERIAL, index.TOTALS),
     *(files.FILES, files.NAMES, files.LISTING, files.TRASH),
+    *(wake.TARGETS, wake.BUDGETS, wake.NOTICES),
     *(openid.IDENTITIES, connections.ALIASES, activity.ACTIVITY, activity.DAYS),
 )
 

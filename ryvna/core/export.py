@@ -16,6 +16,7 @@ from .identity.records import CONNECTIONS, Account
 from .memory.records import MEMORIES, REVISIONS, SERIALS, TRASH, Memory, Revision
 from .messages import mailbox
 from .messages.mailbox import Message, Place
+from .wake.records import NOTICES
 
 FORMAT = 1
 # Characters that JSON lets stand and YAML does not.
@@ -75,6 +76,7 @@ def lists(tx: Transaction, account: Account) -> dict[str, list[Source]]:
         "messages/contacts.jsonl": [(mailbox.THREADS, (each,), _between_contacts) for each in conversations],
         "connections.jsonl": [(CONNECTIONS, mine, _picking(*_CONNECTION_FIELDS))],
         "contacts.jsonl": [(CONTACTS, mine, _picking("other_handle", "conversation_id", "state"))],
+        "notices.jsonl": [(NOTICES, mine, _picking(*_NOTICE_FIELDS))],
         "activity.jsonl": [
             (activity.ACTIVITY, mine, _picking("at", "connection_id", "action", "subject_id"))
         ],
@@ -82,6 +84,7 @@ def lists(tx: Transaction, account: Account) -> dict[str, list[Source]]:
 
 
 _CONNECTION_FIELDS = ("id", "label", "alias", "scopes", "response_policy", "created_at", "revoked_at")
+_NOTICE_FIELDS = ("id", "connection_id", "way", "created_at", "messages", "attempts", "state")
 
 
 def _revision(tx: Transaction, revision: Revision) -> Row:

@@ -31,6 +31,7 @@ from .dashboard import (
     message_deleting,
     messages,
     settings,
+    wake,
 )
 from .exchange import Asgi
 from .gate import Gate
@@ -53,6 +54,7 @@ _BLUEPRINTS = (
     home.blueprint,
     connections.blueprint,
     connecting.blueprint,
+    wake.blueprint,
     guides.blueprint,
     settings.blueprint,
     admin.blueprint,

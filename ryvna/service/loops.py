@@ -14,6 +14,7 @@ from ..core.files import removal
 from ..core.identity.connections import LAST_USED
 from ..core.messages import leases
 from . import cleanup
+from .notices import deliver_notices
 from .service import Service
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ async def running(service: Service) -> AsyncIterator[None]:
             remove_blobs,
             erase_accounts,
             flush_last_used,
+            deliver_notices,
         ):
             nursery.start_soon(_supervise, loop, service)
         if service.mailer:

@@ -17,7 +17,8 @@ from .settings import Settings
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
 # For URLs that anyone can name. The operator's own never wait behind them.
-GUARDED_AT_ONCE = 16
+GUARDED_AT_ONCE = 128
+LOOK_UPS_AT_ONCE = 16
 # How long an address may take to connect while there is another to try.
 PATIENCE_SECONDS = 3
 
@@ -35,12 +36,12 @@ class Outbound:
         resolve: Resolver | None = None,
         transport: httpx2.AsyncBaseTransport | None = None,
     ) -> None:
-        self._private_hosts = {host.removesuffix(".") for host in settings.private_hosts}
+        self._settings = settings
         self._resolve = resolve or self._look_up
         self._given_transport = transport
         self._guarded = trio.CapacityLimiter(GUARDED_AT_ONCE)
         # A look-up cannot be cancelled, so slow ones must not use up the threads that files need.
-        self._look_ups = trio.CapacityLimiter(GUARDED_AT_ONCE)
+        self._look_ups = trio.CapacityLimiter(LOOK_UPS_AT_ONCE)
 
     async def fetch(
         self,
@@ -57,15 +58,13 @@ class Outbound:
 
         `trusted` is for a URL that the operator or an administrator set: it may be private or plain HTTP.
         """
-        target = _parsed(url)
+        target, guarded = check_url(self._settings, url, trusted)
         request = httpx2.Request(method, target, headers=_HEADERS, content=content)
         request.headers.update(headers)
         try:
             with trio.fail_after(seconds):
-                if trusted or target.host.removesuffix(".") in self._private_hosts:
+                if not guarded:
                     return await self._exchange(request, max_bytes)
-                if target.scheme != "https":
-                    raise _not_allowed(target, "would be reached without HTTPS")
                 async with self._guarded:
                     return await self._exchange_if_public(request, max_bytes)
         except trio.TooSlowError:
@@ -134,6 +133,18 @@ class Outbound:
             limiter=self._look_ups,
         )
         return [str(each[4][0]) for each in found]
+
+
+def check_url(settings: Settings, url: str, trusted: bool) -> tuple[httpx2.URL, bool]:
+    """What can be told without a look-up. Returns the URL, and whether its addresses must be public."""
+    target = _parsed(url)
+    if trusted or target.host.removesuffix(".") in (
+        host.removesuffix(".") for host in settings.private_hosts
+    ):
+        return target, False
+    if target.scheme != "https":
+        raise _not_allowed(target, "would be reached without HTTPS")
+    return target, True
 
 
 def _parsed(url: str) -> httpx2.URL:

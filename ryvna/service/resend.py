@@ -4,6 +4,7 @@ import re
 
 import httpx2
 import msgspec
+import trio
 
 from ..core.errors import RyvnaError
 from .mail import SOON_SECONDS, Mail, MailNotSent
@@ -11,6 +12,8 @@ from .outbound import Outbound
 from .settings import Settings
 
 _QUOTA_SECONDS = {"daily_quota_exceeded": 3600, "monthly_quota_exceeded": 24 * 3600}
+# Two requests a second, the lowest rate that Resend has documented.
+_USUAL_PAUSE_SECONDS = 0.5
 
 
 class _Problem(msgspec.Struct):
@@ -21,8 +24,19 @@ class Resend:
     def __init__(self, settings: Settings, outbound: Outbound) -> None:
         self._settings = settings
         self._outbound = outbound
+        self._turn = trio.Lock()
+        self._free_at = 0.0
 
     async def deliver(self, mail: Mail) -> None:
+        """One at a time and within Resend's rate, so that a burst does not use up its attempts."""
+        async with self._turn:
+            await trio.sleep_until(self._free_at)
+            response = await self._post(mail)
+            self._free_at = trio.current_time() + _pause_after(response)
+        if not response.is_success:
+            raise _explained(response)
+
+    async def _post(self, mail: Mail) -> httpx2.Response:
         settings = self._settings
         body = {"from": settings.email_from, "to": [mail.to], "subject": mail.subject, "text": mail.text}
         headers = {
@@ -31,7 +45,7 @@ class Resend:
             "idempotency-key": mail.idempotency_key,
         }
         try:
-            response = await self._outbound.fetch(
+            return await self._outbound.fetch(
                 "POST",
                 f"{settings.resend_url.rstrip('/')}/emails",
                 headers=headers,
@@ -40,8 +54,13 @@ class Resend:
             )
         except RyvnaError as error:
             raise MailNotSent(error.message, SOON_SECONDS) from None
-        if not response.is_success:
-            raise _explained(response)
+
+
+def _pause_after(response: httpx2.Response) -> float:
+    left, reset = (response.headers.get(f"ratelimit-{name}", "") for name in ("remaining", "reset"))
+    if not re.fullmatch(r"[0-9]{1,6} [0-9]{1,6}", f"{left} {reset}"):
+        return _USUAL_PAUSE_SECONDS
+    return 0 if int(left) else min(int(reset), SOON_SECONDS)
 
 
 def _explained(response: httpx2.Response) -> MailNotSent:

@@ -16,6 +16,7 @@ from .mail import open_mailer
 from .outbound import Outbound
 from .settings import Settings
 from .throttle import Throttle
+from .wake_targets import bind_from_settings
 from .wakeups import Wakeups
 
 T = TypeVar("T")
@@ -41,6 +42,7 @@ class Service:
                 tokens.signing_key(tx), Leases(), self.blobs.read, settings.rate_limit or None
             )
             index.ensure_current(tx, settings.search_language)
+            bind_from_settings(tx, clock(), settings)
         # Not yet in the store: writing these at every call would wear out an SD card.
         self.last_used: dict[str, datetime] = {}
         self.closing = False

@@ -71,6 +71,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     resend_api_key: Annotated[str, _about("Send mail through Resend instead.")] = ""
     resend_url: Annotated[str, _about("Where Resend's API is.")] = "https://api.resend.com"
     email_from: Annotated[str, _about("The address that mail comes from.")] = ""
+    wake_user_id: Annotated[str, _about("The account of a connection that is woken by e-mail.")] = ""
+    wake_connection_id: Annotated[str, _about("That connection.")] = ""
+    wake_email: Annotated[str, _about("The account's verified address, where its notices go.")] = ""
     oidc_issuer: Annotated[str, _about("The issuer URL of an OpenID Connect provider to sign in with.")] = ""
     oidc_client_id: Annotated[str, _about("This server's client id there.")] = ""
     oidc_client_secret: Annotated[str, _about("Its secret, if it has one.")] = ""
@@ -99,6 +102,9 @@ _NEEDS = (
     ("tls_key", ["tls_cert"]),
     ("smtp_url", ["email_from"]),
     ("resend_api_key", ["email_from"]),
+    ("wake_user_id", ["wake_connection_id"]),
+    ("wake_connection_id", ["wake_email"]),
+    ("wake_email", ["wake_user_id"]),
     ("oidc_issuer", ["oidc_client_id"]),
     ("oidc_client_id", ["oidc_issuer"]),
     ("open_registration", ["smtp_url", "resend_api_key", "oidc_issuer"]),

@@ -10,6 +10,7 @@ import json
 import queue
 import re
 import socket
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -101,15 +102,25 @@ def smtp_server(password=None, **options):
 
 class ResendBox(Postbox):
     KEY = "re_test_key"
+    PER_SECOND = 2
 
     def __init__(self):
         super().__init__()
         self._by_key = {}
+        self._second, self._in_second = 0, 0
 
     def refuse(self, status, name, **headers):
         self.refusals.append(_problem(status, name, **headers))
 
     def handle(self, request, _forward):
+        second = int(time.monotonic())
+        self._second, self._in_second = second, self._in_second + 1 if second == self._second else 1
+        left = self.PER_SECOND - self._in_second
+        reply = self._answer(request) if left >= 0 else _problem(429, "rate_limit_exceeded", retry_after="1")
+        reply.headers |= {"ratelimit-remaining": max(left, 0), "ratelimit-reset": 1}
+        return reply
+
+    def _answer(self, request):
         headers, key = request.headers, request.headers.get("idempotency-key")
         if not headers.get("user-agent"):
             return answer(403, b"error code: 1010")

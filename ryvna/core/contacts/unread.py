@@ -9,6 +9,7 @@ from ryvna_storage import Transaction
 
 from ..messages import mailbox
 from ..messages.mailbox import Message
+from ..wake import notices
 from .records import CONTACTS, Contact, save
 
 
@@ -43,6 +44,7 @@ def mark_read(tx: Transaction, side: Contact, through: int) -> Contact:
     changed = replace(side, read_through=through, unread=unread)
     changed = replace(changed, oldest_unread_seq=_next_unread(tx, changed, through))
     save(tx, side, changed)
+    notices.cancel_needless(tx, (side.account_id,))
     return changed
 
 

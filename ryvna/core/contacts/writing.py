@@ -21,6 +21,7 @@ from ..ids import new_id
 from ..messages import mailbox
 from ..messages.inbox import Body
 from ..messages.mailbox import Attachment, Message
+from ..wake import notices
 from . import relations, unread
 from .records import CONTACTS
 
@@ -102,5 +103,8 @@ def message_send(call: Call, args: MessageArguments) -> MessageSent:
     mailbox.deliver(call, message)
     unread.note_arrival(call.tx, message)
     grants.begin(call.tx, message)
+    recipient = ACCOUNTS.require(call.tx, (side.other_id,))
+    if not recipient.suspended:
+        notices.queue(call.tx, call.now, recipient.id, recipient.owner_connection_id, message)
     activity.record(call, "message.sent", message.id)
     return MessageSent(message.id, side.conversation_id)

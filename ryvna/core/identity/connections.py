@@ -15,6 +15,7 @@ from ..ids import new_id
 from ..messages import mailbox
 from ..schema import SCHEMA
 from ..text import folded, one_line
+from ..wake import notices
 from . import scopes
 from .records import ACCOUNTS, CONNECTIONS, Account, Actor, Connection, Means
 
@@ -89,6 +90,7 @@ def skip_mail(owner: Actor, connection_id: str, direct: int, from_contacts: int)
     tx, reader = owner.tx, assistant(owner, connection_id).id
     for box, through in ((reader, direct), (owner.account.id, from_contacts)):
         mailbox.advance(tx, box, mailbox.position(tx, box, reader), min(through, mailbox.head(tx, box)))
+    notices.cancel_needless(tx, (owner.account.id, reader))
     activity.record(owner, "connection.mail_skipped", reader)
 
 
@@ -127,6 +129,7 @@ def revoke(owner: Actor, connection_id: str) -> Connection:
     connection = assistant(owner, connection_id)
     if connection.revoked_at:
         return connection
+    notices.stop(owner.tx, owner.account.id, connection.id, "The connection was revoked.")
     return save(owner, replace(connection, revoked_at=owner.now), "connection.revoked")
 
 

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from .. import activity
 from ..errors import invalid
+from ..wake import notices
 from . import links
 from .records import ACCOUNTS, Account, Actor
 
@@ -11,6 +12,7 @@ from .records import ACCOUNTS, Account, Actor
 def suspend(owner: Actor) -> Account:
     require_another_administrator(owner)
     links.spend_all(owner.tx, owner.account.id)
+    notices.cancel(owner.tx, (owner.account.id,), "The account was suspended.")
     return _set(owner, True, "account.suspended")
 
 

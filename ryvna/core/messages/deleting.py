@@ -12,6 +12,7 @@ from ..contacts.records import CONTACTS
 from ..errors import not_found
 from ..files import grants
 from ..identity.records import CONNECTIONS, Actor
+from ..wake import notices
 from . import mailbox
 from .mailbox import Message
 
@@ -34,6 +35,8 @@ def withdraw(tx: Transaction, message: Message) -> None:
     if message.sender_handle:
         unread.note_deletion(tx, message)
         grants.end_with_message(tx, message)
+    addressee = (message.mailbox,) if message.sender_handle else (message.sender_account_id, message.mailbox)
+    notices.cancel_needless(tx, addressee)
 
 
 class Pile(NamedTuple):

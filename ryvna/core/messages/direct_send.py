@@ -13,6 +13,8 @@ from ..calls.operation import operation
 from ..errors import Code, RyvnaError, invalid, not_found
 from ..identity.records import CONNECTIONS, Connection
 from ..ids import new_id
+from ..wake import notices
+from ..wake.records import TARGETS
 from . import directory, mailbox
 from .inbox import Body
 from .listening import LeaseId, require_lease
@@ -48,6 +50,8 @@ def _with_outlook(call: Call, sent: Sent, recipient: Connection | None = None) -
     sent.receiver_online = call.runtime.leases.current(recipient, call.now) is not None
     if sent.receiver_online:
         sent.note = None
+    elif TARGETS.get(call.tx, (call.account.id, recipient.id)):
+        sent.note = "No receiver is listening, but a wake notice goes out. It may not be read at once."
     elif recipient.id == call.account.owner_connection_id:
         sent.note = "The user will read this when they next look."
     else:
@@ -89,6 +93,7 @@ def connection_message_send(call: Call, args: SendArguments) -> Sent:
         reply_to=args.reply_to_message_id,
     )
     mailbox.deliver(call, message)
+    notices.queue(call.tx, call.now, call.account.id, recipient.id, message)
     activity.record(call, "message.sent", message.id)
     return _with_outlook(call, Sent(message.id, thread_id, message.kind, depth, recipient.id), recipient)
 

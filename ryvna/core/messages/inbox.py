@@ -10,6 +10,7 @@ from .. import activity, limits
 from ..calls import paging, tokens
 from ..calls.call import Call
 from ..errors import Code, RyvnaError
+from ..wake import notices
 from . import mailbox
 from .mailbox import Message, Position
 
@@ -63,5 +64,6 @@ def acknowledge(call: Call, box: str, at: Position, receipt: str) -> Acknowledge
             Code.ACK_GAP, "An earlier page is not acknowledged. Acknowledge pages in order, oldest first."
         )
     at, passed = mailbox.advance(call.tx, box, at, end)
+    notices.cancel_needless(call.tx, (call.account.id, call.connection.id))
     call.tx.announce(activity.topic(call.account.id))
     return Acknowledged(passed, mailbox.beyond(call.tx, box, at))

@@ -14,6 +14,7 @@ from .. import activity
 from ..calls.call import Call
 from ..errors import not_found
 from ..identity.records import CONNECTIONS
+from ..wake import notices
 from . import mailbox
 from .direct_read import ThreadMessage, described, readable
 from .directory import Party, party
@@ -38,6 +39,7 @@ def acknowledge_through(owner: Call, message_id: str) -> None:
     if message is None or message.mailbox != me:
         raise not_found("message to you", "Reload the page.")
     mailbox.advance(owner.tx, me, mailbox.position(owner.tx, me, me), message.seq)
+    notices.cancel_needless(owner.tx, (owner.account.id, me))
     owner.tx.announce(activity.topic(owner.account.id))
 
 

@@ -26,6 +26,8 @@ WORDING = {
     "connection.revoked": "{it} had its access revoked",
     "connection.signed_out": "{it} was signed out",
     "connection.unhidden": "{who} took {it} out of the archive",
+    "connection.wake_cleared": "{it} had its wake notices turned off",
+    "connection.wake_set": "{who} chose where the wake notices of {it} go",
     "contact.accepted": "{who} accepted {it} as a contact",
     "contact.blocked": "{who} blocked {it}",
     "contact.removed": "{who} ended a contact, request or block with {it}",

@@ -10,6 +10,7 @@ from ...core.errors import RyvnaError, invalid, not_found
 from ...core.identity import connections
 from ...core.ids import new_id
 from ...core.messages import exchanges, mailbox
+from ...core.wake import targets
 from ..pages import visitor
 from ..pages.context import field
 from ..pages.rendering import page, redirect
@@ -57,6 +58,7 @@ async def show(connection_id: str, error: RyvnaError | None = None) -> quart.Res
             "revoked": {each.id for each in assistants(owner) if each.revoked_at},
             "exchanges": exchanges.recent(owner, connection_id, EXCHANGES_SHOWN),
             "ping": exchanges.fate_of(owner, connection_id, query.get("ping", "")[:100]),
+            "wake_target": targets.of(owner, connection_id),
             "heads": [mailbox.head(owner.tx, box) for box in (connection_id, owner.account.id)],
         }
 

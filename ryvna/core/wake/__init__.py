@@ -1,0 +1,1 @@
+"""Telling something outside that a connection has mail."""
