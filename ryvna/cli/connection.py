@@ -1,3 +1,4 @@
+import sys
 from typing import Any
 
 import click
@@ -107,7 +108,7 @@ def wake(
     way: Way = "email" if email else "webhook" if ntfy is None else "ntfy"
     url = ntfy or webhook or ""
     if url == "-":
-        url = click.get_text_stream("stdin").readline()
+        url = sys.stdin.readline()
     with owner_of_connection(connection_id) as owner:
         secret = wake_targets.choose(settings(), owner, connection_id, way, url, trusted=True).secret
     text = f"Its notices go by {way}." + (
