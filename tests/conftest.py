@@ -6,6 +6,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 from .support.browser import Browser, launched  # noqa: E402
+from .support.model import hub, model_folder  # noqa: E402, F401
 from .support.process import Installation  # noqa: E402
 from .support.server import running_server  # noqa: E402
 
@@ -21,6 +22,7 @@ def _private_environment(request, monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("RYVNA_", "RESEND_", "XDG_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_ENDPOINT", "no-hub:")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
 
 

@@ -31,31 +31,32 @@ async def save_at(server, moment, content, tags=()):
     return await server.as_owner(run)
 
 
+FOUND_BY_WORDS = [
+    ("下个季度的预算已经批准", ["预算", "批"]),
+    ("先跑run-lint再提交", ["lint", "run-lint", "提交"]),
+    ("明日はサーバーを再起動する", ["サーバー", "ｻｰﾊﾞｰ", "起動"]),
+    ("다음 분기 예산이 승인되었다", ["예산"]),
+    ("งบประมาณได้รับการอนุมัติ", ["อนุมัติ"]),
+    ("José moved to Málaga", ["jose", "malaga", "jose malaga", "JOSE\u0301"]),
+    ("Straße in Łódź, Tromsø, İzmir", ["strasse", "lodz", "tromso", "izmir"]),
+    ("Ｆｕｌｌ ﬁle hy\u00adphen one\u200btwo", ["full", "file", "hyphen", "two"]),
+    ("Встреча в Москве", ["москве"]),
+    ("MAX_RETRY_LIMIT", ["retry limit", "max_retry_limit", "maxRetryLimit"]),
+    ("api.getUserId(HTTPServer)", ["getuserid", "user", "api", "http", "server"]),
+    ("She was running meetings", ["runs", "meeting"]),
+    ("Ann’s dog can’t swim", ["ann", "Ann's", "can't"]),
+    ("to be or not to be", ["to be"]),
+    ("Party 🎉", ["🎉"]),
+    ("pile" + "\u0301" * 15_000 + "\u0323" * 15_000, ["pile"]),
+    ("x" * 600, ["x" * 600]),
+    ("𐌰" * 600, ["𐌰" * 600]),
+    ("Book the restaurant", ["restaurnt", "restuarant", "restaurrant", "westaurant"]),
+    ("Weekly meeting", ["meetnig", "emeting"]),
+]
+
+
 @pytest.mark.parametrize(
-    ("content", "queries"),
-    [
-        ("下个季度的预算已经批准", ["预算", "批"]),
-        ("先跑run-lint再提交", ["lint", "run-lint", "提交"]),
-        ("明日はサーバーを再起動する", ["サーバー", "ｻｰﾊﾞｰ", "起動"]),
-        ("다음 분기 예산이 승인되었다", ["예산"]),
-        ("งบประมาณได้รับการอนุมัติ", ["อนุมัติ"]),
-        ("José moved to Málaga", ["jose", "malaga", "jose malaga", "JOSE\u0301"]),
-        ("Straße in Łódź, Tromsø, İzmir", ["strasse", "lodz", "tromso", "izmir"]),
-        ("Ｆｕｌｌ ﬁle hy\u00adphen one\u200btwo", ["full", "file", "hyphen", "two"]),
-        ("Встреча в Москве", ["москве"]),
-        ("MAX_RETRY_LIMIT", ["retry limit", "max_retry_limit", "maxRetryLimit"]),
-        ("api.getUserId(HTTPServer)", ["getuserid", "user", "api", "http", "server"]),
-        ("She was running meetings", ["runs", "meeting"]),
-        ("Ann’s dog can’t swim", ["ann", "Ann's", "can't"]),
-        ("to be or not to be", ["to be"]),
-        ("Party 🎉", ["🎉"]),
-        ("pile" + "\u0301" * 15_000 + "\u0323" * 15_000, ["pile"]),
-        ("x" * 600, ["x" * 600]),
-        ("𐌰" * 600, ["𐌰" * 600]),
-        ("Book the restaurant", ["restaurnt", "restuarant", "restaurrant", "westaurant"]),
-        ("Weekly meeting", ["meetnig", "emeting"]),
-    ],
-    ids=lambda value: value[:12] if isinstance(value, str) else "",
+    ("content", "queries"), FOUND_BY_WORDS, ids=lambda value: value[:12] if isinstance(value, str) else ""
 )
 async def test_a_memory_is_found_by_its_words(laptop, content, queries):
     await save(laptop, "Something unrelated")

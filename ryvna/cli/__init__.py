@@ -18,6 +18,7 @@ _MODULES = {
     "pairing": "pairing",
     "connection": "connection",
     "contact": "contact",
+    "search": "search",
     "cleanup": "cleanup",
     "export": "export",
     "pair": "pair",

@@ -15,7 +15,7 @@ from ..client.calls import Client
 from ..client.errors import ClientError
 from ..core.errors import Code
 from ..filenames import local_name
-from .output import byte_size, json_option, report, table
+from .output import byte_size, json_option, progress_bar, report, table
 from .remote import hint, limit_option, local_time, with_client
 
 
@@ -45,7 +45,7 @@ def put(
             "expected_current_version_id": found[0]["current_version_id"],
         }
     try:
-        with _rereadable(path) as source, _progress_bar("Sending") as progress:
+        with _rereadable(path) as source, progress_bar("Sending") as progress:
             saved = transfers.upload(client, source, progress, **target)
     except ClientError as error:
         if error.code != Code.NAME_EXISTS.name:
@@ -97,7 +97,7 @@ def get(
     if output == "-":
         # Nothing is passed on until all of it is checked.
         with tempfile.TemporaryFile() as copy, open(1, "wb", closefd=False) as stdout:
-            with _progress_bar("Fetching") as progress:
+            with progress_bar("Fetching") as progress:
                 transfers.download(client, found, copy, progress)
             copy.seek(0)
             shutil.copyfileobj(copy, stdout)
@@ -107,7 +107,7 @@ def get(
         path /= local_name(found["name"])
     # Stop as Ctrl-C does, which removes the partial file.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with transfers.new_file(path, overwrite=force) as sink, _progress_bar("Fetching") as progress:
+    with transfers.new_file(path, overwrite=force) as sink, progress_bar("Fetching") as progress:
         transfers.download(client, found, sink, progress)
     fetched = {name: found[name] for name in ("file_id", "version_id", "name", "size", "sha256")}
     report(as_json, fetched | {"path": str(path)}, f"Saved {path} ({byte_size(found['size'])}).")
@@ -129,18 +129,3 @@ def list_files(client: Client, query: str | None, shared: bool, limit: int, as_j
     report(as_json, {"has_more": has_more, "files": found}, text)
     if has_more:
         hint("\nThere are more. A higher --limit shows them.")
-
-
-@contextmanager
-def _progress_bar(label: str) -> Iterator[transfers.Progress]:
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from rich import console, progress
-
-    columns = progress.BarColumn(), progress.DownloadColumn(binary_units=True), progress.TransferSpeedColumn()
-    with progress.Progress(
-        label, *columns, progress.TimeRemainingColumn(), console=console.Console(stderr=True), transient=True
-    ) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

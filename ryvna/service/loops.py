@@ -40,11 +40,14 @@ async def running(service: Service) -> AsyncIterator[None]:
             erase_accounts,
             flush_last_used,
             deliver_notices,
+            follow_model,
+            embed_memories,
         ):
             nursery.start_soon(_supervise, loop, service)
         if service.mailer:
             nursery.start_soon(_supervise, send_mail, service)
         try:
+            await service.model.refresh()
             yield
             await _flush(service)
         finally:
@@ -107,6 +110,14 @@ async def remove_blobs(service: Service) -> None:
             await trio.to_thread.run_sync(cleanup.remove_some_blobs, service.store, service.blobs)
         else:
             await service.wakeups.wait((removal.TOPIC,), float("inf"))
+
+
+async def follow_model(service: Service) -> None:
+    await service.model.follow_files()
+
+
+async def embed_memories(service: Service) -> None:
+    await service.model.embed()
 
 
 async def send_mail(service: Service) -> None:

@@ -1,5 +1,6 @@
 """The one path of every call: authenticate, rate limit, scope, decode, run."""
 
+import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
@@ -29,6 +30,8 @@ T = TypeVar("T")
 
 # Slow reads share the interpreter with the event loop, so more threads would only starve it.
 SLOW_READERS = 2
+# The model runs without the interpreter, so it can have every core.
+WARMING_AT_ONCE = min(os.cpu_count() or 1, 8)
 
 
 class Caller(msgspec.Struct):
@@ -46,6 +49,7 @@ class Pipeline:
         self._throttle = Throttle(service.settings.rate_limit, 60)
         self._waiting: Counter[str] = Counter()
         self._slow_readers = trio.CapacityLimiter(SLOW_READERS)
+        self._warming = trio.CapacityLimiter(WARMING_AT_ONCE)
         # Who holds each credential, for as long as the store stays as it was in that snapshot.
         self._snapshot = 0
         self._holders: dict[str, Holder] = {}
@@ -81,6 +85,8 @@ class Pipeline:
         args = operation.signature.decode(sent)
         if operation.stores:
             return await self.write(caller, lambda call: perform(operation, call, args))
+        if operation.warm_up and (work := operation.warm_up(service.runtime, args)):
+            await trio.to_thread.run_sync(work, limiter=self._warming)
         with service.store.read() as tx:
             call = self._admit(caller, tx, self._holder(tx, caller.credential))
             slow = operation.slow_if and operation.slow_if(call, args)

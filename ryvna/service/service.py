@@ -13,6 +13,7 @@ from ..core.messages.leases import Leases
 from ..core.search import index
 from .folder import open_blobs
 from .mail import open_mailer
+from .model import Model
 from .outbound import Outbound
 from .settings import Settings
 from .throttle import Throttle
@@ -47,6 +48,7 @@ class Service:
         self.last_used: dict[str, datetime] = {}
         self.closing = False
         self.outbound = Outbound(settings)
+        self.model = Model(self)
         self.mailer = open_mailer(settings, self.outbound)
 
     async def write(self, change: Callable[[Transaction, datetime], T]) -> T:

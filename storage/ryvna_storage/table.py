@@ -53,6 +53,9 @@ class Table(Generic[K, V]):
         value: V = self._decode(stored[:-4])
         return value
 
+    def holds(self, tx: Transaction, key: K) -> bool:
+        return tx.raw.get(pack(key), None, tx.databases[self.name]) is not None
+
     def require(self, tx: Transaction, key: K) -> V:
         """The record that another record or an index names, whose absence would be damage."""
         value = self.get(tx, key)

@@ -5,9 +5,10 @@ import msgspec
 from ..identity.credentials import Credential
 from ..identity.records import Actor
 from ..messages.leases import Leases
+from ..search.meaning import Meaning
 
 
-class Runtime(msgspec.Struct, frozen=True):
+class Runtime(msgspec.Struct):
     """What operations use of the running server."""
 
     signing_key: bytes
@@ -15,6 +16,8 @@ class Runtime(msgspec.Struct, frozen=True):
     # Given a blob's name and size, the checked bytes from a start to a stop.
     read_blob: Callable[[str, int, int, int], bytes]
     calls_per_minute: int | None
+    # While the search model is installed.
+    meaning: Meaning | None = None
 
 
 class Door(msgspec.Struct, frozen=True):

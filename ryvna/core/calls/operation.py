@@ -8,10 +8,11 @@ from typing import Any, TypeVar, get_type_hints
 import msgspec
 
 from .arguments import Arguments, Signature
-from .call import Call
+from .call import Call, Runtime
 
 A = TypeVar("A", bound=Arguments)
 R = TypeVar("R", bound=msgspec.Struct)
+WarmUp = Callable[[Runtime, Any], Callable[[], object] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,7 @@ class Operation:
     finish: Callable[[Call, Any], Any] | None
     waits_if: Callable[[Any, Any], bool] | None
     slow_if: Callable[[Call, Any], bool] | None
+    warm_up: WarmUp | None
 
     @property
     def read_only(self) -> bool:
@@ -53,6 +55,7 @@ def operation(
     finish: Callable[[Call, Any], Any] | None = None,
     waits_if: Callable[[Any, Any], bool] | None = None,
     slow_if: Callable[[Call, Any], bool] | None = None,
+    warm_up: WarmUp | None = None,
 ) -> Callable[[Callable[[Call, A], R]], Callable[[Call, A], R]]:
     """Declare `function(call, args) -> result`, named as the function is and described by its docstring.
 
@@ -64,6 +67,7 @@ def operation(
     finish: adds to every result what must not be recorded with it.
     waits_if: given the arguments and a result, whether the call holds on for up to its `wait_seconds`.
     slow_if: whether this read may take more than a few milliseconds, and so runs in a thread.
+    warm_up: gives work that needs no transaction, to be done first in a thread so that the call finds it cached.
     """
     method, path = route.split()
 
@@ -86,6 +90,7 @@ def operation(
             finish=finish,
             waits_if=waits_if,
             slow_if=slow_if,
+            warm_up=warm_up,
         )
         return function
 

@@ -1,5 +1,6 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -9,7 +10,7 @@ from ryvna_storage import Key
 
 from .. import limits
 from ..calls.arguments import DEFAULT_LIMIT, Arguments, Cursor, Id, IdempotencyKey, Limit, Version
-from ..calls.call import Call
+from ..calls.call import Call, Runtime
 from ..calls.operation import operation
 from ..calls.paging import Page, paginate
 from ..errors import invalid
@@ -87,20 +88,26 @@ class Found(Page):
 
 
 def _is_slow(call: Call, args: SearchArguments) -> bool:
-    return finding.is_slow(call.tx, call.account.id, args.query, len(args.tags or ()))
+    return finding.is_slow(call.tx, call.account.id, args.query, len(args.tags or ()), call.runtime.meaning)
 
 
-@operation("GET /memories", "memory:read", slow_if=_is_slow)
+def _reading_the_query(runtime: Runtime, args: SearchArguments) -> Callable[[], object] | None:
+    meaning = runtime.meaning
+    return partial(meaning.encoder.read, args.query) if meaning and finding.has_words(args.query) else None
+
+
+@operation("GET /memories", "memory:read", slow_if=_is_slow, warm_up=_reading_the_query)
 def memory_search(call: Call, args: SearchArguments) -> Found:
     """Search the memory shared by the user's assistants. Use before answering about the user, their projects
     or past decisions. Best match first; no query: newest first. Results have all the tags, and last changed
     within since/until (ISO date or time).
     """
     within = Filter.parse(args.tags or (), args.since, args.until)
+    search = finding.Search(call.tx, call.account.id, args.query, within, call.runtime.meaning)
 
     def rows(after: Key) -> Iterator[tuple[Key, finding.Hit]]:
         # One more than fits shows whether there is a next page.
-        return finding.find(call.tx, call.account.id, args.query, within, after, args.limit + 1)
+        return search.hits(after, args.limit + 1)
 
     return Found(*paginate(call, args, f"memory_search {within} {args.query}", rows))
 

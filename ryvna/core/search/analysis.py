@@ -73,6 +73,7 @@ def _normalise(text: str) -> str:
 
 class Analyser:
     def __init__(self, language: str) -> None:
+        self.language = language
         self._stop_words = frozenset(STOP_WORDS.get(language, "").split())
         self._stemmer = Stemmer.Stemmer(language, 0)
         self._stemming = threading.Lock()  # a stemmer keeps its work in itself

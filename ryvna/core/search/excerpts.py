@@ -10,6 +10,7 @@ EXCERPT_CHARACTERS = 500
 # Passages overlap, so that every word is whole in one of them. An excerpt is a passage and its margins.
 _PASSAGE = 300
 _STRIDE = 200
+_MODEL_STRIDE = 400
 _MARGIN = (EXCERPT_CHARACTERS - _PASSAGE) // 2
 _SPACE = re.compile(r"\s")
 # How far a cut moves to fall between words.
@@ -18,15 +19,33 @@ _SLACK = 30
 _ENOUGH_TRIES = 16
 
 
-def excerpt(content: str, analyser: Analyser, weights: Mapping[Word, int]) -> str:
-    """The passage with the greatest weight of the query's words, or else the beginning."""
-    start = max(0, min(_best_start(content, analyser, weights) - _MARGIN, len(content) - EXCERPT_CHARACTERS))
+def passage_count(content: str) -> int:
+    """Of those that the model reads, each as long as an excerpt."""
+    return 1 + max(0, -(-(len(content) - EXCERPT_CHARACTERS) // _MODEL_STRIDE))
+
+
+def passage(content: str, number: int) -> str:
+    return _from(content, number * _MODEL_STRIDE)
+
+
+def excerpt(
+    content: str, analyser: Analyser, weights: Mapping[Word, int], enough: int, closest: int | None
+) -> str:
+    """Where the query's words weigh most. Unless that is `enough`, the passage closest in meaning wins."""
+    start, score = _best_start(content, analyser, weights)
+    return (
+        _from(content, start - _MARGIN) if closest is None or score >= enough else passage(content, closest)
+    )
+
+
+def _from(content: str, start: int) -> str:
+    start = max(0, min(start, len(content) - EXCERPT_CHARACTERS))
     return _between_words(content, start, start + EXCERPT_CHARACTERS)
 
 
-def _best_start(content: str, analyser: Analyser, weights: Mapping[Word, int]) -> int:
+def _best_start(content: str, analyser: Analyser, weights: Mapping[Word, int]) -> tuple[int, int]:
     if not weights:
-        return 0
+        return 0, 0
     # Analysis is slow, so first bound each passage's score by looking for how the words begin.
     starts = range(0, len(content), _STRIDE)
     folded = [fold(content[start : start + _PASSAGE]) for start in starts]
@@ -43,7 +62,7 @@ def _best_start(content: str, analyser: Analyser, weights: Mapping[Word, int]) -
         score = sum(weight for (_, term), weight in weights.items() if term in terms)
         if score > best_score:
             best_score, best_start = score, start
-    return best_start
+    return best_start, best_score
 
 
 def _between_words(content: str, start: int, stop: int) -> str:

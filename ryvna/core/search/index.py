@@ -14,7 +14,7 @@ from ryvna_storage import Record, Sets, Table, Transaction
 from ..identity.records import ACCOUNTS
 from ..memory.records import MEMORIES, Memory
 from ..schema import SCHEMA
-from . import filters, spelling
+from . import filters, spelling, vectors
 from .analysis import DEFAULT_LANGUAGE, VERSION, Analyser, analyser_for
 from .excerpts import EXCERPT_CHARACTERS
 from .keys import prefix
@@ -52,6 +52,14 @@ def totals_of(tx: Transaction, account_id: str) -> Totals:
     return TOTALS.get(tx, (account_id,)) or Totals()
 
 
+def unembedded(tx: Transaction, model: str) -> int:
+    """How many memories of all accounts wait for the model."""
+    accounts = [each.id for each in ACCOUNTS.scan(tx) if not each.erasing]
+    return sum(
+        totals_of(tx, each).memories - vectors.progress_of(tx, each, model).embedded for each in accounts
+    )
+
+
 def ensure_current(tx: Transaction, language: str) -> None:
     """Rebuild the index unless it was made by this analyser, for this language."""
     wanted = Built(VERSION, language)
@@ -76,6 +84,7 @@ def add(tx: Transaction, account_id: str, memories: Sequence[Memory]) -> None:
     POSTINGS.add(tx, entries.postings)
     filters.TIMELINES.add(tx, entries.places)
     entries.count(+1)
+    tx.announce(vectors.TOPIC)
 
 
 def remove(tx: Transaction, account_id: str, memories: Sequence[Memory]) -> None:
@@ -84,6 +93,7 @@ def remove(tx: Transaction, account_id: str, memories: Sequence[Memory]) -> None
     spelling.SPELLINGS.remove(tx, entries.spellings_without_postings())
     filters.TIMELINES.remove(tx, entries.places)
     entries.count(-1)
+    vectors.forget(tx, account_id, memories)
 
 
 class _Entries:

@@ -23,8 +23,9 @@ MAX_TERMS = 200
 # Scores are whole numbers, so that they compare exactly from page to page.
 _SCORE_STEPS = 1000
 _WEIGHT_STEPS = 4
+_BEST_STEP = 100
 # What fits in a cursor. Any further weights can only rise between pages, which repeats no result.
-_KEPT_WEIGHTS = 24
+_KEPT_WEIGHTS = 16
 _LOW_HALF = 0xFFFFFFFF
 
 
@@ -33,13 +34,31 @@ class Basis(NamedTuple):
     memories: int
     average_length: int
     # A letter for the weight of each of the query's words.
-    weights: str
+    weights: str = ""
+    # If meaning counts too: the best score by words in steps of `_BEST_STEP`, and the serials that had no vectors.
+    best_steps: int = 0
+    lag: int = 0
+
+    @property
+    def best_score(self) -> int:
+        return self.best_steps * _BEST_STEP
+
+    @property
+    def embedded(self) -> int:
+        return self.last_serial - self.lag
+
+    def with_meaning(self, scores: Numbers, embedded: int) -> "Basis":
+        return self._replace(
+            best_steps=int(scores.max(initial=0)) // _BEST_STEP + 1, lag=self.last_serial - embedded
+        )
 
 
 class Matches(NamedTuple):
     serials: Numbers
     scores: Numbers
+    # Of the words that were looked up, and of the query's own terms as far as the basis keeps them.
     weights: dict[Word, int]
+    rarity: dict[str, int]
     basis: Basis
 
 
@@ -53,6 +72,7 @@ def match(tx: Transaction, account_id: str, analyser: Analyser, query: str, basi
 
     runs: list[tuple[Numbers, int]] = []
     weights: dict[Word, int] = {}
+    rarity: dict[str, int] = {}
     letters = ""
     for position, word in enumerate(analyser.query_words(query)[:MAX_TERMS]):
         found = {word: postings_of(word)}
@@ -63,10 +83,13 @@ def match(tx: Transaction, account_id: str, analyser: Analyser, query: str, basi
         else:
             weight = _weight(basis.memories, sum(map(len, found.values())))
         letters += ascii_letters[weight]
+        rarity[word[1]] = (
+            weight if position < _KEPT_WEIGHTS else _weight(basis.memories, basis.memories // 20)
+        )
         runs += [(postings, weight) for postings in found.values()]
         weights.update(dict.fromkeys(found, weight))
     serials, scores = _score(runs, basis.average_length)
-    return Matches(serials, scores, weights, Basis(*basis[:3], letters[:_KEPT_WEIGHTS]))
+    return Matches(serials, scores, weights, rarity, basis._replace(weights=letters[:_KEPT_WEIGHTS]))
 
 
 def best(
@@ -76,6 +99,8 @@ def best(
     ranks = scores << 32 | serials
     if below:
         ranks = ranks[ranks < (below[0] << 32 | below[1])]
+    if len(ranks) > 4 * count:
+        ranks = np.partition(ranks, -count)[-count:]
     ranks.sort()
     return [(rank >> 32, rank & _LOW_HALF) for rank in ranks[: -count - 1 : -1].tolist()]
 
@@ -83,7 +108,7 @@ def best(
 def _present_basis(tx: Transaction, account_id: str) -> Basis:
     totals = index.totals_of(tx, account_id)
     average_length = max(1, round(totals.terms / max(1, totals.memories)))
-    return Basis(LAST_SERIAL.get(tx, (account_id,)) or 0, totals.memories, average_length, "")
+    return Basis(LAST_SERIAL.get(tx, (account_id,)) or 0, totals.memories, average_length)
 
 
 def _corrections(tx: Transaction, account_id: str, analyser: Analyser, misspelt: Word) -> list[Word]:
