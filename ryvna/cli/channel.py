@@ -66,8 +66,12 @@ def login(path: Path, url: str, replace: bool, key_stdin: bool, as_json: bool) -
     def get_access(client: Client) -> tuple[str, saved.Grant | None]:
         return (_key(), None) if key_stdin else by_oauth(client, show)
 
-    new = log_in(path, origin_of(url), replace, get_access)
+    old, new = log_in(path, origin_of(url), replace, get_access)
     text = f"Signed in as {new.handle}, connection {new.connection_id}. The profile is {path}."
+    if old and old.connection_id != new.connection_id:
+        text += (
+            f"\nThe old connection, {old.connection_id}, keeps its alias and mail. Revoke it if it is active."
+        )
     report(as_json, new.public() | {"profile": str(path)}, text)
 
 
@@ -108,7 +112,9 @@ def status(path: Path, as_json: bool) -> None:
         me = client.call("account_get")
         connection = me["connection"]
         if connection["connection_id"] != client.saved.connection_id:
-            raise ClientError(f"{path} names another connection than its key's. Run `login --replace`.")
+            raise ClientError(
+                f"{path} names another connection than its key's. Run `{client.login_command()}`."
+            )
         (listed,) = client.call("connections_list", name=connection["connection_id"])["connections"]
     about = client.saved.public() | {
         "handle": me["account"]["handle"],

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -91,4 +92,4 @@ def _require_private(path: Path) -> None:
         if found.st_uid != os.getuid():
             raise ClientError(f"{path} belongs to another user. Use a profile of your own.")
         if found.st_mode & 0o077:
-            raise ClientError(f"Other users can use {path}. Run: chmod go-rwx {path}")
+            raise ClientError(f"Other users can use {path}. Run: chmod go-rwx {shlex.quote(str(path))}")

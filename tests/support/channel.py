@@ -7,6 +7,8 @@ from itertools import count
 
 import trio
 
+from ryvna.client.channel import login
+
 from .process import RYVNA
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "host", "version": "1"}}
@@ -66,6 +68,14 @@ class Host(Piped):
         assert message["method"] == "notifications/claude/channel", message
         return message["params"]
 
+    async def pushed(self):
+        """The message id of the next event."""
+        return (await self.event())["meta"]["message_id"]
+
+    async def hang_up(self):
+        await self.process.stdin.aclose()
+        return await self.ended()
+
     async def attempt(self, tool, /, **arguments):
         """The envelope of the tool `ryvna_<tool>`."""
         answer = await self.request("tools/call", {"name": f"ryvna_{tool}", "arguments": arguments})
@@ -82,10 +92,10 @@ class Host(Piped):
 
 
 @asynccontextmanager
-async def started(*args, kind=Piped, **options):
+async def started(*args, program=RYVNA, kind=Piped, **options):
     """`ryvna` with three pipes, stopped at the end if it still runs."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    process = await trio.lowlevel.open_process([RYVNA, *map(str, args)], **pipes, **options)
+    process = await trio.lowlevel.open_process([program, *map(str, args)], **pipes, **options)
     try:
         yield kind(process)
     finally:
@@ -100,8 +110,8 @@ async def started(*args, kind=Piped, **options):
 async def log_in(assistant, folder, url=None):
     """The path of a new profile that holds the assistant's key."""
     profile = folder / "channel" / f"{assistant.id}.json"
-    login = ["channel", "login", "--key-stdin", "--url", url or assistant.server.url, "--config", profile]
-    await trio.run_process([RYVNA, *login], stdin=assistant.key.encode(), capture_stdout=True)
+    origin = url or assistant.server.url
+    await trio.to_thread.run_sync(login.log_in, profile, origin, False, lambda _: (assistant.key, None))
     return profile
 
 
@@ -114,8 +124,8 @@ async def hosting(profile, greet=True):
 
 
 @asynccontextmanager
-async def channel(assistant, folder):
+async def channel(assistant, folder, url=None):
     """The host of an assistant's channel, once that is waiting on an empty inbox or has pushed what was there."""
-    async with hosting(await log_in(assistant, folder)) as host:
+    async with hosting(await log_in(assistant, folder, url)) as host:
         await assistant.server.until_waiting(assistant)
         yield host

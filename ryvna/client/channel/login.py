@@ -24,8 +24,8 @@ CONSENT_SECONDS = 600
 
 def log_in(
     path: Path, origin: str, replace: bool, get_access: Callable[[Client], tuple[str, Grant | None]]
-) -> Profile:
-    """The old profile stays as it is unless the new one is checked and saved."""
+) -> tuple[Profile | None, Profile]:
+    """The old profile and the new. The old one stays as it is unless the new one is checked and saved."""
     with profile.locked(path, saved.in_use(path)), closing(Client(origin, "")) as anonymous:
         old = saved.load(path) if os.path.lexists(path) else None
         if old and not replace:
@@ -46,7 +46,7 @@ def log_in(
                         anonymous, "/oauth/revoke", client_id=grant.client_id, token=grant.refresh_token
                     )
             raise
-        return new
+        return old, new
 
 
 def _identified(origin: str, bearer: str, grant: Grant | None) -> Profile:

@@ -1,6 +1,7 @@
 """The channel's profile, and the client that it signs in."""
 
 import json
+import shlex
 import threading
 from pathlib import Path
 from typing import Annotated, Any
@@ -106,10 +107,15 @@ class SignedIn(Client):
             if error.code not in _SIGNED_OUT:
                 raise
             code = error.code if error.code in Code.__members__ else Code.INVALID_CREDENTIAL.name
-            again = f"ryvna channel login --replace --url {self.origin}"
             raise ClientError(
-                f"The connection in {self._path} is revoked or has expired. Run `{again}`.", code
+                f"The channel's connection is revoked or has expired. Run `{self.login_command()}`.", code
             ) from None
+
+    def login_command(self) -> str:
+        """It names the profile, or it would replace another session's."""
+        options = ["--url", self.origin, "--config", str(self._path)]
+        means = [] if self.saved.oauth else ["--key-stdin"]
+        return shlex.join(["ryvna", "channel", "login", "--replace", *options, *means])
 
     def _renew(self, refused: Profile, grant: Grant) -> None:
         with self._renewing:
