@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from ryvna.client.channel.tools import TOOLS as CHANNEL_TOOLS
 from ryvna.core.catalog import OPERATIONS
 from ryvna.server.dashboard.guides import CLIENTS, GUIDES
 
@@ -23,7 +24,10 @@ async def test_a_guide_is_public_follows_the_address_and_names_only_real_tools_a
     markdown = await server.http.get(f"/{name}.md", headers=LAN)
     assert markdown.headers["content-type"] == "text/markdown; charset=utf-8"
     assert server.url not in markdown.text
-    assert set(re.findall(r"ryvna_(\w+)", markdown.text)) <= set(OPERATIONS)
+    for section in markdown.text.split("\n## "):
+        of_channel = "channel" in section.partition("\n")[0]
+        tools = CHANNEL_TOOLS if of_channel else [f"ryvna_{operation}" for operation in OPERATIONS]
+        assert set(re.findall(r"ryvna_\w+", section)) <= set(tools)
 
     page = await server.visitor().get(f"/{name}")
     assert "```" not in page.text
@@ -40,7 +44,7 @@ async def test_the_commands_are_those_that_the_manual_lists_as_tested(server):
     manual = (Path(__file__).parents[1] / "docs/clients.md").read_text()
     guide = (await server.http.get("/connect.md")).text
     assert commands(guide.replace(f"{server.url}/api/mcp", "URL")) == commands(manual)
-    versions = re.findall(r"(?:Claude Code|Codex|Gemini CLI) \d[\d.]+\d", manual)
+    versions = set(re.findall(r"(?:Claude Code|Codex|Gemini CLI) \d[\d.]+\d", manual))
     assert len(versions) == 3
     assert all(version in guide for version in versions)
     assert tomllib.loads(blocks(guide, "toml")[0])["mcp"]["servers"]["ryvna"] == {
