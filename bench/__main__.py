@@ -16,8 +16,10 @@ from .command import measure_command
 from .errors import BenchError
 from .interfaces import REVISIONS, Interface, Mcp, Rest
 from .load import Load
+from .notices import measure_notices
 from .oauth import measure_oauth
 from .pages import measure_pages
+from .receivers import measure_channel, measure_idle_receiver, measure_waiting
 from .results import Report, measure_idle, measure_path
 from .rig import Options, Rig
 from .scenarios import SCENARIOS
@@ -33,6 +35,10 @@ _FIGURES = {
     "flood": measure_flood,
     "oauth": measure_oauth,
     "pages": measure_pages,
+    "channel": measure_channel,
+    "idle_receiver": measure_idle_receiver,
+    "waiting": measure_waiting,
+    "notices": measure_notices,
 }
 
 
@@ -83,7 +89,7 @@ def main(
         raise click.UsageError(f"{min(named)} cannot be measured with --url.")
     chosen = set(paths) or {*SCENARIOS, *_FIGURES} - (on_own_store if url else set())
     if sys.platform != "linux":
-        chosen -= {"transfer", "flood", "pages"}
+        chosen -= {"transfer", "flood", "pages", "channel", "idle_receiver", "waiting"}
     try:
         options = Options(clients, seconds, rounds, memories, contacts, mebibytes)
         report = _run(chosen, over, revision, options, url)

@@ -3,14 +3,18 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import Path
 from random import Random
+from secrets import token_urlsafe
 
 import msgspec
 
+from . import servers
 from .errors import BenchError, expect
-from .interfaces import Call, Data, Interface
+from .interfaces import Call, Data, Interface, Rest
 from .load import Answer, Load
 
 # A script is one client's calls, made one after another.
@@ -19,7 +23,7 @@ Scripts = Sequence[Sequence[Call]]
 _WARM_UP_CALLS = 5
 _MAX_ROUND_CALLS = 5_000
 # Long enough for an idle server to take in a call and start to wait.
-_SETTLE_SECONDS = 0.005
+SETTLE_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,17 @@ class Rig:
         # For each of the people who are contacts of every client's account, their API key by handle.
         self.contacts: dict[str, str] = {}
 
+    def with_keys(self, keys: list[str]) -> "Rig":
+        return Rig(self._ryvna, self._floor, self._rest, keys, self.options)
+
+    @contextmanager
+    def apart(self, folder: Path) -> Iterator[tuple["Rig", servers.Server]]:
+        """A rig on another fresh server, which has metrics."""
+        folder.mkdir()
+        with servers.start_ryvna(folder, token_urlsafe(32)) as server, closing(Load(server.url)) as load:
+            keys = servers.make_keys(folder, max(2, self.options.clients))
+            yield Rig(load, self._floor, Rest(load), keys, self.options), server
+
     def untimed(self, scripts: Scripts) -> list[list[Data]]:
         """Set the scene, or look at it afterwards."""
         requests = [[self._rest.request(call) for call in script] for script in scripts]
@@ -103,6 +118,13 @@ class Rig:
         self.measured.append(Round(timing, self._time_floor(requests, answers)))
         return data
 
+    def timed_alone(self, scripts: Scripts) -> Timing:
+        """Without the floor, and not as a round."""
+        requests = [[self.interface.request(call) for call in script] for script in scripts]
+        answers, timing = _time(self._ryvna, requests)
+        _read(self.interface, scripts, answers)
+        return timing
+
     def timed_wakes(self, pairs: Iterator[tuple[Call, Call]]) -> Iterator[list[Data]]:
         """One round of a call that waits and a call that wakes it, timed from the second to the first's end.
 
@@ -113,7 +135,7 @@ class Rig:
         for pair in pairs:
             requests = [[self.interface.request(call)] for call in pair]
             cpu_started = time.process_time()
-            (wait,), (wake,) = self._ryvna.run(requests, _SETTLE_SECONDS)
+            (wait,), (wake,) = self._ryvna.run(requests, SETTLE_SECONDS)
             cpu_seconds += time.process_time() - cpu_started
             waits += requests[0]
             woken.append(wait)

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import product
 from math import ceil
@@ -21,6 +21,7 @@ from ryvna.core.ids import digest
 from ryvna.core.limits import DEFAULT_LIMITS
 from ryvna.core.oauth import grants
 from ryvna.core.oauth.clients import Client
+from ryvna.core.wake import targets
 from ryvna.service.folder import open_store
 from ryvna.service.hashing import hash_password
 from ryvna_storage import Transaction
@@ -40,11 +41,12 @@ class Server:
     pid: int
     ready_seconds: float
     folder: Path
+    metrics_token: str = field(repr=False)
 
 
 @contextmanager
-def start_ryvna(folder: Path) -> Iterator[Server]:
-    with _start("ryvna", [RYVNA, "serve", "--port", "0"], folder) as server:
+def start_ryvna(folder: Path, metrics_token: str = "") -> Iterator[Server]:
+    with _start("ryvna", [RYVNA, "serve", "--port", "0"], folder, metrics_token) as server:
         yield server
 
 
@@ -54,10 +56,10 @@ def start_floor(folder: Path) -> Iterator[Server]:
         yield server
 
 
-def make_keys(folder: Path, number: int) -> list[str]:
+def make_keys(folder: Path, number: int, prefix: str = "bench") -> list[str]:
     """API keys, spread evenly over as few accounts as will hold them."""
     with open_store(folder / "data") as store, store.write() as tx:
-        owners = [_account(tx, f"bench{n}") for n in range(ceil(number / DEFAULT_LIMITS.connections))]
+        owners = [_account(tx, f"{prefix}{n}") for n in range(ceil(number / DEFAULT_LIMITS.connections))]
         return [_key(owners[client % len(owners)], f"client{client}") for client in range(number)]
 
 
@@ -86,6 +88,17 @@ def set_password(folder: Path, handle: str, password: str) -> str:
         return account.email
 
 
+def set_webhook(folder: Path, keys: Iterable[str], url: str | None) -> None:
+    """What `ryvna connection wake` does, for the connection of each key."""
+    with open_store(folder / "data") as store, store.write() as tx:
+        for holder in (credentials.look_up(tx, digest(key)) for key in keys):
+            owner = as_owner(tx, datetime.now(UTC), holder.account)
+            if url:
+                targets.choose(owner, holder.connection.id, "webhook", url, trusted=True)
+            else:
+                targets.clear(owner, holder.connection.id)
+
+
 def _account(tx: Transaction, handle: str) -> Actor:
     now = datetime.now(UTC)
     return as_owner(tx, now, accounts.create(tx, now, handle, f"{handle}@example.com", None, admin=False))
@@ -96,14 +109,23 @@ def _key(owner: Actor, name: str) -> str:
     return credentials.issue_key(owner.tx, connections.set_alias(owner, made.id, name))
 
 
-def run(command: Sequence[str], settings: Mapping[str, str]) -> str:
+def run(command: Sequence[str], settings: Mapping[str, str], stdin: str = "") -> str:
     """What a command that must succeed prints."""
-    done = subprocess.run(
-        command, env=_environment(settings), stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
+    done = subprocess.run(command, env=_environment(settings), input=stdin, capture_output=True, text=True)
     if done.returncode:
         raise BenchError(f"`{' '.join(command)}` failed: {done.stderr.strip()}")
     return done.stdout
+
+
+@contextmanager
+def piped(command: Sequence[str]) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(
+        command, env=_environment({}), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def _environment(settings: Mapping[str, str]) -> dict[str, str]:
@@ -117,10 +139,16 @@ def _environment(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 @contextmanager
-def _start(name: str, command: list[str], folder: Path) -> Iterator[Server]:
+def _start(name: str, command: list[str], folder: Path, metrics_token: str = "") -> Iterator[Server]:
     """Run a server until the block ends. It is ready once it prints its URL."""
     log = folder / f"{name}.log"
-    environment = _environment({"RYVNA_DATA_DIR": str(folder / "data"), "RYVNA_RATE_LIMIT": "0"})
+    environment = _environment(
+        {
+            "RYVNA_DATA_DIR": str(folder / "data"),
+            "RYVNA_RATE_LIMIT": "0",
+            "RYVNA_METRICS_TOKEN": metrics_token,
+        }
+    )
     started = time.perf_counter()
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -131,7 +159,7 @@ def _start(name: str, command: list[str], folder: Path) -> Iterator[Server]:
             if process.poll() is not None or time.perf_counter() - started > PATIENCE_SECONDS:
                 raise BenchError(f"The {name} process did not start:\n{log.read_text()}")
             time.sleep(_POLL_SECONDS)
-        yield Server(url[1], process.pid, time.perf_counter() - started, folder)
+        yield Server(url[1], process.pid, time.perf_counter() - started, folder, metrics_token)
     finally:
         process.kill()  # Its store is thrown away, so there is nothing to shut down for.
         process.wait()

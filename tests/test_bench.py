@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from bench import servers, transfers
-from bench.__main__ import main
+from bench.__main__ import _FIGURES, main
 from bench.errors import BenchError, WrongAnswer
 from bench.interfaces import REVISIONS, Call, Mcp, Rest
 from bench.load import Load
@@ -43,7 +43,8 @@ def rig(running, load):
 
 
 def test_a_run_reports_every_path_over_both_interfaces():
-    run = CliRunner().invoke(main, [*QUICK, "--json"], catch_exceptions=False)
+    names = [*SCENARIOS, *_FIGURES.keys() - {"idle_receiver"}]  # That one takes two minutes.
+    run = CliRunner().invoke(main, [*names, *QUICK, "--json"], catch_exceptions=False)
     assert run.exit_code == 0, run.stderr
     report = json.loads(run.stdout)
     paths = {(path["path"], path["interface"]): path for path in report["paths"]}
@@ -57,7 +58,12 @@ def test_a_run_reports_every_path_over_both_interfaces():
     figures = {figure["name"]: figure for figure in report["figures"]}
     assert figures["command_ratio"]["met"] == (figures["command_ratio"]["value"] <= 1.5)
     assert figures["oauth_ratio"]["met"] == (figures["oauth_ratio"]["value"] <= 1.05)
+    for target in ("dead", "hanging", "healthy"):
+        assert figures[f"notices_{target}"]["value"] > 0 and figures[f"notices_delay_{target}"]["value"] > 0
     if sys.platform == "linux":
+        assert figures["channel_ratio"]["met"] == (figures["channel_ratio"]["value"] <= 10)
+        assert figures["waiting_ratio"]["met"] == (figures["waiting_ratio"]["value"] <= 1.1)
+        assert figures["waiting_memory"]["value"] > 0 and figures["waiting_memory"]["met"]
         assert list(figures)[:3] == ["ready", "memory", "written"]
         for way in ("upload", "download"):
             assert all(
