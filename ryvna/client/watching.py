@@ -19,6 +19,8 @@ from .receiver import Receiver, receiving
 
 MOST_FAILURES = 3
 PAUSE_SECONDS = 0.5
+# How long a command gets to tidy up, once the watcher is stopped.
+PARTING_SECONDS = 2
 
 
 @contextmanager
@@ -85,9 +87,14 @@ def _run(command: str, message: Data, variables: dict[str, str]) -> int:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """Stop the shell and what it started."""
+    """Stop the shell and what it started, which may outlive it."""
     if sys.platform != "win32":
-        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        with suppress(ProcessLookupError, PermissionError):  # Either means that none is left.
             os.killpg(process.pid, signal.SIGTERM)
-            process.wait(2)
+            deadline = time.monotonic() + PARTING_SECONDS
+            while time.monotonic() < deadline:
+                time.sleep(0.02)
+                process.poll()
+                os.killpg(process.pid, 0)
+            os.killpg(process.pid, signal.SIGKILL)
     process.kill()
