@@ -159,7 +159,7 @@ class _Bridge:
             response = await self._http.post(
                 self._origin + MCP_PATH, content=request.body, headers=self._headers(request)
             )
-            answer = response.json() if "json" in response.headers.get("content-type", "") else None
+            answer: Any = response.json() if "json" in response.headers.get("content-type", "") else None
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             problem = f"Cannot reach {self._origin}: {_reason(error)}. Is the server running?"
             return request.failed(Code.UPSTREAM_UNAVAILABLE.name, problem)
