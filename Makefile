@@ -19,7 +19,7 @@ test-install: $(VENV)/.installed-dev
 	$(BIN)/pytest -m install
 
 # The server and the clients run in a network namespace that has only loopback.
-test-clients: $(VENV)/.installed-dev .clients/.installed
+test-clients: $(VENV)/.installed-dev .clients/.installed .clients/ntfy/bin/ntfy
 	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -m clients tests/clients $(ARGS)
 
 lint: $(VENV)/.installed-dev
@@ -57,6 +57,9 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	if node -e 'process.exit(+(parseInt(process.versions.node) < 24))'; \
 	then mkdir -p $(@D) && ln -sf "$$(node -p process.execPath)" $@; \
 	else micromamba create --yes --quiet --prefix "$(CURDIR)/.clients/node" --channel conda-forge nodejs=24; fi
+
+.clients/ntfy/bin/ntfy:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.clients/ntfy" --channel conda-forge ntfy=2.21
 
 .clients/.installed: tests/clients/package.json | .clients/node/bin/node
 	cp $< .clients/

@@ -17,14 +17,30 @@ def next_call(conversation):
 
 
 def claude(request):
-    turn = sum(message["role"] == "assistant" for message in request["messages"])
+    turn = _claude_turn(request)
+    if turn >= 3 or not (call := next_call(request["messages"])):
+        return _claude_says(request)
+    name = f"mcp__ryvna__{call[0]}"
+    if not turn:  # Claude Code loads an MCP tool only when the model asks for it.
+        return _claude_says(request, "ToolSearch", {"query": f"select:{name},mcp__ryvna__ryvna_memory_save"})
+    return _claude_says(request, name, call[1])
+
+
+def claude_on_the_channel(request):
+    """Asks the channel who it is, and stops."""
+    return _claude_says(request, None if _claude_turn(request) else "mcp__ryvna-channel__ryvna_account")
+
+
+def _claude_turn(request):
+    return sum(message["role"] == "assistant" for message in request["messages"])
+
+
+def _claude_says(request, tool=None, arguments=None):
+    turn = _claude_turn(request)
     block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}, "end_turn"
-    if turn < 3 and (call := next_call(request["messages"])):
-        name, arguments = f"mcp__ryvna__{call[0]}", call[1]
-        if not turn:  # Claude Code loads an MCP tool only when the model asks for it.
-            name, arguments = "ToolSearch", {"query": f"select:{name},mcp__ryvna__ryvna_memory_save"}
-        block, stop = {"type": "tool_use", "id": f"toolu_{turn}", "name": name, "input": {}}, "tool_use"
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+    if tool:
+        block, stop = {"type": "tool_use", "id": f"toolu_{turn}", "name": tool, "input": {}}, "tool_use"
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments or {})}
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": f"msg_{turn}", "role": "assistant", "model": request["model"], "usage": usage}
     return [
@@ -57,7 +73,7 @@ def gemini(request):
     return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
 
 
-def scripted_model():
+def scripted_model(claude=claude):
     """Serves all three on loopback."""
 
     def respond(request, _forward):
