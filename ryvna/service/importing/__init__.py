@@ -1,0 +1,1 @@
+"""Bringing memories in from Ryvna's own export and from other tools."""
