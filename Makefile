@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test browser test-install test-clients lint bench docs screenshots pins
+.PHONY: run test browser test-install test-clients lint bench bench-recall docs screenshots pins
 
 run: $(VENV)/.installed
 	@$(BIN)/ryvna serve $(ARGS)
@@ -30,6 +30,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed
 	@$(BIN)/python -m bench $(ARGS)
+
+bench-recall: $(VENV)/.installed
+	@$(BIN)/python -m bench.recall "$(or $(DATA),$(error Name a data set: make bench-recall DATA=path))" $(ARGS)
 
 docs: $(VENV)/.installed
 	$(BIN)/ryvna reference > docs/reference.md
