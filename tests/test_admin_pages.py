@@ -16,10 +16,13 @@ from ryvna.server.dashboard.admin_account import LIMITS
 from .support.browser import LAN_NAME
 from .support.sign_in import find_account
 
-PAGES = ["/admin", "/admin/invitations", "/admin/health", "/admin/people/ben"]
-ACTS = ["/admin/invitations", "/admin/invitations/cancel"] + [
-    f"/admin/people/ben/{act}" for act in ("suspend", "reactivate", "promote", "demote", "revoke", "limits")
-]
+PAGES = ["/admin", "/admin/invitations", "/admin/search", "/admin/health", "/admin/people/ben"]
+ACTS = [
+    "/admin/invitations",
+    "/admin/invitations/cancel",
+    "/admin/search/install",
+    "/admin/search/remove",
+] + [f"/admin/people/ben/{act}" for act in ("suspend", "reactivate", "promote", "demote", "revoke", "limits")]
 
 
 @pytest.fixture

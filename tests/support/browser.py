@@ -156,7 +156,9 @@ def serve_fresh(installation, *args, **options):
     return server
 
 
-def make_account(page, handle="ana", name="Ana"):
+def make_account(page, handle="ana", name="Ana", with_model=False):
+    if "/setup/" in page.url:
+        page.get_by_label("Search by meaning").set_checked(with_model)
     page.get_by_label("Handle").fill(handle)
     page.get_by_label("Name (optional)").fill(name)
     _submit_credentials(page, handle, "Make my account")

@@ -50,6 +50,8 @@ async def _make_account(secret: str, link: Link) -> quart.Response:
     account_id, cookie, letter = await service.write(make)
     if letter:
         site().letters.send(letter)
+    if link.purpose == "setup" and field("model"):
+        service.model.ask_to_install()
     return welcome(account_id, cookie)
 
 
