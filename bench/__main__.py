@@ -16,6 +16,8 @@ from .command import measure_command
 from .errors import BenchError
 from .interfaces import REVISIONS, Interface, Mcp, Rest
 from .load import Load
+from .meaning import measure_meaning
+from .model import model_option
 from .notices import measure_notices
 from .oauth import measure_oauth
 from .pages import measure_pages
@@ -43,7 +45,7 @@ _FIGURES = {
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("paths", nargs=-1, type=click.Choice([*SCENARIOS, *_FIGURES]))
+@click.argument("paths", nargs=-1, type=click.Choice([*SCENARIOS, *_FIGURES, "meaning"]))
 @click.option("--over", type=click.Choice(["mcp", "rest"]), help="Only this interface.")
 @click.option("--revision", type=click.Choice(REVISIONS), default=REVISIONS[-1], help="Of MCP.")
 @click.option("--clients", type=_COUNT, default=Options.clients, help="Keep-alive clients at once.")
@@ -64,6 +66,7 @@ _FIGURES = {
     help=f"Measure a running server, with the API keys in {_KEYS_VARIABLE}. "
     "This WRITES thousands of messages and memories to their account.",
 )
+@model_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 def main(
@@ -77,6 +80,7 @@ def main(
     contacts: int,
     mebibytes: int,
     url: str | None,
+    model: str | None,
     as_json: bool,
     markdown: bool,
 ) -> None:
@@ -84,15 +88,15 @@ def main(
 
     Each is compared with the floor: the same HTTP stack returning the same bytes and doing nothing else.
     """
-    on_own_store = {*_FIGURES, *(name for name, one in SCENARIOS.items() if one.needs_contacts)}
+    on_own_store = {*_FIGURES, "meaning", *(name for name, one in SCENARIOS.items() if one.needs_contacts)}
     if url and (named := on_own_store.intersection(paths)):
         raise click.UsageError(f"{min(named)} cannot be measured with --url.")
-    chosen = set(paths) or {*SCENARIOS, *_FIGURES} - (on_own_store if url else set())
+    chosen = set(paths) or {*SCENARIOS, *_FIGURES, "meaning"} - (on_own_store if url else set())
     if sys.platform != "linux":
-        chosen -= {"transfer", "flood", "pages", "channel", "idle_receiver", "waiting"}
+        chosen -= {"transfer", "flood", "pages", "channel", "idle_receiver", "waiting", "meaning"}
     try:
         options = Options(clients, seconds, rounds, memories, contacts, mebibytes)
-        report = _run(chosen, over, revision, options, url)
+        report = _run(chosen, over, revision, options, url, model)
     except (BenchError, OSError) as error:
         raise click.ClickException(str(error)) from error
     if as_json:
@@ -103,7 +107,9 @@ def main(
         tables.print_tables(report)
 
 
-def _run(paths: set[str], over: str | None, revision: str, options: Options, url: str | None) -> Report:
+def _run(
+    paths: set[str], over: str | None, revision: str, options: Options, url: str | None, model: str | None
+) -> Report:
     system = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     report = Report(f"{system}, Python {platform.python_version()}", revision, options, None, [], [])
     needed = max(2, options.clients)
@@ -139,6 +145,11 @@ def _run(paths: set[str], over: str | None, revision: str, options: Options, url
                 if over in (None, interface.name):
                     _say(f"{scenario.title} over {interface.name.upper()}")
                     report.paths.append(measure_path(rig, scenario, interface))
+        if "meaning" in paths:
+            _say("Search with the model, which first fills two more servers")
+            path, figures = measure_meaning(rig, server, revision, model)
+            report.paths.append(path)
+            report.figures += figures
     return report
 
 

@@ -1,11 +1,14 @@
 """A well-used account, made by the operations themselves but without HTTP, which would take too long."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import cycle
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from ryvna.core.calls.call import Call, Door, Runtime
@@ -17,11 +20,16 @@ from ryvna.core.identity import accounts, connections, credentials, sessions
 from ryvna.core.identity.records import Actor, as_owner
 from ryvna.core.identity.scopes import FULL_ACCESS
 from ryvna.core.messages.leases import Leases
+from ryvna.core.search import vectors
+from ryvna.core.search.matrix import quantised
+from ryvna.service import model_files
 from ryvna.service.folder import open_blobs, open_store
 
 from . import text
 
 _ROUNDS_A_COMMIT = 1000
+# Against codes of up to 127, this leaves a copy at a cosine of about 0.9 to its original.
+_NOISE = 20
 
 
 class Filled(NamedTuple):
@@ -74,6 +82,29 @@ def add_uploads(folder: Path, count: int, data: bytes) -> None:
                 blob.commit()
             uploads.note_bytes(tx, me.now, upload_id, blob.sha256, is_utf8=False)
             _call(me, "file_upload_complete", upload_id=upload_id)
+
+
+def add_memories(folder: Path, handle: str, memories: Sequence[Mapping[str, object]]) -> None:
+    with open_store(folder / "data") as store:
+        for first in range(0, len(memories), _ROUNDS_A_COMMIT):
+            with store.write() as tx:
+                owner = as_owner(tx, datetime.now(UTC), accounts.named(tx, handle))
+                for arguments in memories[first : first + _ROUNDS_A_COMMIT]:
+                    _call(owner, "memory_save", **arguments)
+
+
+def borrow_vectors(folder: Path, lender: Path, handle: str) -> None:
+    """Give the account's memories those of its namesake in another store, over and over, with noise."""
+    with open_store(lender / "data") as store, store.read() as tx:
+        real = [each.codes for each in vectors.VECTORS.scan(tx, (accounts.named(tx, handle).id,))]
+    random, made = np.random.default_rng(0), []
+    with open_store(folder / "data") as store, store.write() as tx:
+        account_id = accounts.named(tx, handle).id
+        for memory, codes in zip(vectors.waiting(tx, account_id, model_files.NAME), cycle(real)):
+            rows = np.frombuffer(codes, np.int8).reshape(-1, vectors.DIMENSIONS)
+            noise = _NOISE * random.standard_normal(rows.shape, np.float32)
+            made.append(vectors.Vectors(memory.serial, quantised(noise + rows)))
+        vectors.store(tx, account_id, model_files.NAME, 0, made)
 
 
 def _call(actor: Actor, name: str, /, **arguments: Any) -> Any:

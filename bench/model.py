@@ -12,6 +12,7 @@ from ryvna.service.folder import open_store
 from . import servers
 from .errors import BenchError
 from .load import PATIENCE_SECONDS
+from .rig import Rig
 
 _POLL_SECONDS = 0.2
 
@@ -29,6 +30,15 @@ def install(server: servers.Server, source: str | None) -> Path:
     origin = ["--from", source] if source else []
     servers.run([servers.RYVNA, "search", "install", *origin], {"RYVNA_DATA_DIR": str(data)})
     return model_files.folder_in(data)
+
+
+def wait_until_loaded(rig: Rig, **search: object) -> None:
+    """Until a search that only the model can answer finds something."""
+    deadline = time.perf_counter() + PATIENCE_SECONDS
+    while not rig.each([rig.clients[0].call("memory_search", **search)])[0]["results"]:
+        if time.perf_counter() > deadline:
+            raise BenchError("The server finds nothing by meaning.")
+        time.sleep(_POLL_SECONDS)
 
 
 def wait_until_embedded(server: servers.Server) -> None:

@@ -90,6 +90,11 @@ class Rig:
             keys = servers.make_keys(folder, max(2, self.options.clients))
             yield Rig(load, self._floor, Rest(load), keys, self.options), server
 
+    def clients_of_one_account(self) -> list[Client]:
+        """As many clients as the rig has, sharing keys if they must."""
+        own = [client for client in self.clients if client.account_id == self.clients[0].account_id]
+        return [own[place % len(own)] for place in range(len(self.clients))]
+
     def untimed(self, scripts: Scripts) -> list[list[Data]]:
         """Set the scene, or look at it afterwards."""
         requests = [[self._rest.request(call) for call in script] for script in scripts]

@@ -43,7 +43,7 @@ def markdown(report: Report) -> str:
 def _conditions(report: Report) -> str:
     options = report.options
     disk = "" if report.disk_sync_ms is None else f" The disk syncs in {report.disk_sync_ms:.2f} ms."
-    searched = any(result.path == "search" for result in report.paths)
+    searched = any(result.path in ("search", "meaning") for result in report.paths)
     memories = f", {options.memories:,} memories searched" if searched else ""
     written_to = any(result.path.startswith("contact_") for result in report.paths)
     contacts = f", {options.contacts} contacts" if written_to else ""

@@ -29,7 +29,7 @@ def search(rig: Rig) -> None:
                 client.call("memory_search", query=text.query(rig.random, content), limit=_PAGE)
                 for content in rig.random.choices(contents, k=count)
             ]
-            for client in _one_account(rig)
+            for client in rig.clients_of_one_account()
         ]
         for call, page in zip(chain(*scripts), chain(*rig.timed(scripts)), strict=True):
             query = call.arguments["query"]
@@ -101,12 +101,6 @@ def _check_stored(rig: Rig, scripts: Scripts, saved: list[list[Data]], version: 
 
 def _memory(client: Client, random: Random, idempotency_key: str) -> Call:
     return client.call("memory_save", content=text.sentence(random, 12, 40), idempotency_key=idempotency_key)
-
-
-def _one_account(rig: Rig) -> list[Client]:
-    """As many clients as the rig has, all of one account, sharing keys if they must."""
-    own = [client for client in rig.clients if client.account_id == rig.clients[0].account_id]
-    return [own[place % len(own)] for place in range(len(rig.clients))]
 
 
 @cache
