@@ -15,7 +15,7 @@ from . import filters, index, ranking
 from .excerpts import EXCERPT_CHARACTERS, excerpt
 from .filters import Filter
 from .keys import Numbers
-from .meaning import Fused, Meaning, fuse, query_vector
+from .meaning import Fused, Meaning, fuse, understand
 
 # Models write a star when they want everything.
 _NO_QUERY = ("", "*")
@@ -102,7 +102,7 @@ class Search:
         return scored.serials, scored.scores, self._matches.basis
 
     def _fuse(self, meaning: Meaning, matches: ranking.Matches, passing: Numbers | None) -> None:
-        query = query_vector(meaning.encoder.read(self._query), self._analyser, matches.rarity)
+        query = understand(meaning.encoder.read(self._query), self._analyser, matches.rarity)
         if query is None:
             return
         progress = meaning.progress(self._tx, self._account_id)
@@ -110,7 +110,7 @@ class Search:
             basis = matches.basis.with_meaning(matches.scores, progress.through)
             self._matches = matches = matches._replace(basis=basis)
         rows = meaning.matrix(self._account_id).rows(self._tx, progress, matches.basis.embedded)
-        self._fused = fuse(matches, rows, query, passing, self._analyser.language)
+        self._fused = fuse(matches, rows, query, passing)
 
     def _hit(self, memory: Memory) -> Hit:
         latest, text = memory.latest, memory.latest.text

@@ -4,7 +4,7 @@ A memory's vector is the mean of its tokens', as the model was trained. A query'
 is in the account, so that a name which every memory holds does not decide what the query is about.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,7 +21,7 @@ from .ranking import Matches, best
 WEIGHT = 3
 FOREIGN_WEIGHT = 1
 # A memory that shares no word with the query must be at least this close to it.
-FLOOR = 0.27
+FLOOR = 0.25
 # Until it is embedded, the best match by words is taken to be this close, and the others in proportion.
 PRESUMED = 0.7
 # So many of the best matches by words are compared by meaning too, however far from the query they are.
@@ -62,6 +62,12 @@ class Meaning:
             del self._matrices[each]
 
 
+class Query(NamedTuple):
+    vector: Floats
+    # How much meaning counts. Less, the more of the query is beyond the model.
+    weight: float
+
+
 class Fused(NamedTuple):
     serials: Numbers
     scores: Numbers
@@ -73,22 +79,25 @@ class Fused(NamedTuple):
         return int(cosines.argmax()) if len(cosines) and cosines.max() >= FLOOR else None
 
 
-def query_vector(reading: Reading, analyser: Analyser, rarity: Mapping[str, int]) -> Floats | None:
+def understand(reading: Reading, analyser: Analyser, rarity: Mapping[str, int]) -> Query | None:
     """None if the model can make nothing of the query."""
-    weights = np.array(list(_weights(reading, analyser, rarity)), np.float32)
-    return weights @ reading.sums if weights.any() else None
+    terms = [[term for _, term in analyser.words(word)] for word in reading.words]
+    weights = np.array([max((rarity.get(term, 0) for term in each), default=0) for each in terms], np.float32)
+    known = weights * [_is_known(*each) for each in zip(reading.words, reading.tokens, strict=True)]
+    if not known.any():
+        return None
+    whole = WEIGHT if analyser.language == DEFAULT_LANGUAGE else FOREIGN_WEIGHT
+    return Query(known.astype(np.float32) @ reading.sums, whole * float(known.sum() / weights.sum()))
 
 
-def _weights(reading: Reading, analyser: Analyser, rarity: Mapping[str, int]) -> Iterator[int]:
-    for word, tokens in zip(reading.words, reading.tokens, strict=True):
-        # To the model, all that it must spell out looks alike: nonsense, codes and other scripts.
-        understood = word.isascii() and (tokens == 1 or len(word) > 2 * tokens)
-        yield max((rarity.get(term, 0) for _, term in analyser.words(word)), default=0) if understood else 0
+def _is_known(word: str, tokens: int) -> bool:
+    """To the model, all that it must spell out looks alike: nonsense, codes and other scripts."""
+    return word.isascii() and (tokens == 1 or (word.isalpha() and len(word) >= 2 * tokens))
 
 
-def fuse(matches: Matches, rows: Rows, query: Floats, passing: Numbers | None, language: str) -> Fused:
+def fuse(matches: Matches, rows: Rows, understood: Query, passing: Numbers | None) -> Fused:
     """Deleting memories can only bring others into the comparison and so raise them, which repeats no result."""
-    basis, weight = matches.basis, WEIGHT if language == DEFAULT_LANGUAGE else FOREIGN_WEIGHT
+    basis, (query, weight) = matches.basis, understood
     leaders = np.array(
         [serial for _, serial in best(matches.serials, matches.scores, None, WORD_MATCHES_COMPARED)], np.int64
     )
