@@ -1,3 +1,4 @@
+import gc
 import logging
 import shlex
 import shutil
@@ -25,6 +26,7 @@ from .operator import data_dir_option, explaining_store_errors, settings
 @data_dir_option
 def serve(host: str | None, port: int | None, public_url: str | None) -> None:
     """Run the server."""
+    gc.disable()  # Until the server is ready: starting makes many objects and little garbage.
     import trio
 
     from ..server import hosting

@@ -78,6 +78,7 @@ def tune_runtime() -> None:
     # What was built at start-up lives for good, so the garbage collector need not look at it again.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
+    gc.enable()
 
 
 async def serve(
