@@ -51,10 +51,10 @@ def _read_file(source: Source, name: str, alone: bool) -> Iterator[Found]:
     text = _text(source, name)
     is_json = path.suffix in _JSON
     if not text or text.isspace():
-        yield Skipped(name)
+        yield Problem(name, "The file is empty.") if alone else Skipped(name)
     elif (is_json or _OPENS_AS_JSON.match(text)) and memory_servers.recognises(text):
         yield from memory_servers.read(name, text)
-    elif is_json and "mem" in path.stem:
+    elif is_json and (alone or "mem" in path.stem):
         # Meant as memories, so say what is wrong with each record.
         yield from memory_servers.read(name, text)
     elif path.suffix in ("", *_PAGES) or _OPENS_AS_PAGE.match(text):

@@ -87,8 +87,7 @@ class _Scanner:
                     self._value()
                 elif name in self._lists:
                     found = True
-                    yield from self._list(name)
-                    if not self._peek():
+                    if not (yield from self._list(name)):
                         return True
                 else:
                     self._pass_list()
@@ -99,20 +98,22 @@ class _Scanner:
                 self._skip_to(_NEXT_DOCUMENT)
         return found
 
-    def _list(self, name: str) -> Iterator[Record]:
+    def _list(self, name: str) -> Generator[Record, None, bool]:
+        """Says whether the list's end was found."""
         self._at += 1
         while (first := self._peek()) != "]":
             line = self._line_here()
             if not first:
                 yield Record(line, name, Broken("The file is cut off: its list of records never ends."))
-                return
+                return False
             try:
                 yield Record(line, name, self._value())
             except Broken as broken:
                 yield Record(line, name, broken)
                 if not self._skip_to(self._next_sibling()):
-                    return
+                    return False
         self._at += 1
+        return True
 
     def _pass_list(self) -> None:
         self._at += 1

@@ -62,9 +62,9 @@ def _found(where: str, fields: Fields, categories: Callable[[], dict[str, str]])
 
 
 def _memory(where: str, fields: Fields, categories: Callable[[], dict[str, str]]) -> Found:
-    content = text(fields.get("content", fields.get("memory")), "content")
-    if not content or text(fields.get("state"), "state").lower() == "deleted":
+    if text(fields.get("state"), "state").lower() == "deleted":
         return Skipped(where)
+    content = _required(fields, "content" if "content" in fields else "memory")
     metadata = fields_of(fields.get("metadata"))
     labels = [
         *tags(fields.get("tags") or metadata.get("tags")),
