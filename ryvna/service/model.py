@@ -44,6 +44,7 @@ class Model:
 
     async def remove(self) -> None:
         await trio.to_thread.run_sync(model_files.remove, self._service.settings.folder)
+        self.problem = None
         await self.refresh()
 
     async def refresh(self) -> None:
@@ -89,6 +90,7 @@ class Model:
                 await self._service.writer.write(
                     partial(vectors.store, account_id=account_id, model=encoder.name, since=since, made=made)
                 )
+            self._tell_administrators()
 
     def _turns(self, encoder: "Encoder") -> Iterator[tuple[str, int, list[Memory]]]:
         with self._service.store.read() as tx:
