@@ -14,7 +14,7 @@ from math import ceil
 from pathlib import Path
 
 from ryvna.core.contacts import relations
-from ryvna.core.identity import accounts, connections, credentials, passwords
+from ryvna.core.identity import accounts, connections, credentials, passwords, sessions
 from ryvna.core.identity.records import Actor, as_owner
 from ryvna.core.identity.scopes import FULL_ACCESS
 from ryvna.core.ids import digest
@@ -86,6 +86,12 @@ def set_password(folder: Path, handle: str, password: str) -> str:
         account = accounts.named(tx, handle)
         passwords.store(as_owner(tx, datetime.now(UTC), account), hash_password(password))
         return account.email
+
+
+def sign_in(folder: Path, handle: str) -> str:
+    """The Cookie header of a browser."""
+    with open_store(folder / "data") as store, store.write() as tx:
+        return f"ryvna_session={sessions.begin(as_owner(tx, datetime.now(UTC), accounts.named(tx, handle)))}"
 
 
 def set_webhook(folder: Path, keys: Iterable[str], url: str | None) -> None:

@@ -9,7 +9,7 @@ from .. import __version__
 from ..core.errors import RyvnaError
 from .output import printable
 
-# Each command is the attribute of that name in its module.
+# Each command is the attribute that has its module's name.
 _MODULES = {
     "serve": "serve",
     "setup-link": "setup_link",
@@ -20,6 +20,7 @@ _MODULES = {
     "contact": "contact",
     "search": "search",
     "cleanup": "cleanup",
+    "import": "import_",
     "export": "export",
     "pair": "pair",
     "send": "send",
@@ -39,7 +40,7 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = _MODULES.get(cmd_name)
-        return getattr(import_module(f"{__name__}.{module}"), cmd_name.replace("-", "_")) if module else None
+        return getattr(import_module(f"{__name__}.{module}"), module) if module else None
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -39,13 +39,14 @@ def table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(label: str, *, in_bytes: bool = True) -> Iterator[Callable[[int, int], None]]:
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
     from rich import console, progress
 
-    columns = progress.BarColumn(), progress.DownloadColumn(binary_units=True), progress.TransferSpeedColumn()
+    sizes = progress.DownloadColumn(binary_units=True), progress.TransferSpeedColumn()
+    columns = progress.BarColumn(), *(sizes if in_bytes else [progress.MofNCompleteColumn()])
     with progress.Progress(
         label, *columns, progress.TimeRemainingColumn(), console=console.Console(stderr=True), transient=True
     ) as bar:

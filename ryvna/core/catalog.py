@@ -5,6 +5,7 @@ from .contacts import reading as contact_reading
 from .contacts import writing as contact_writing
 from .files import reading, saving, sharing, text_pages, trash, uploads
 from .identity import links, openid, pairing, passwords, profile
+from .importing import files as imported_files
 from .memory import operations as memory
 from .messages import direct_read, direct_send, directory, listening
 from .oauth import codes
@@ -18,7 +19,7 @@ _CAPABILITIES = (
     (links, openid, passwords),
     (directory, direct_send, direct_read, listening),
     (contact_writing, contact_reading),
-    (saving, uploads, reading, text_pages, trash, sharing),
+    (saving, uploads, reading, text_pages, trash, sharing, imported_files),
 )
 
 OPERATIONS: dict[str, Operation] = {

@@ -114,7 +114,7 @@ def _stages(tx: Transaction, account: Account) -> Iterator[_Stage]:
 _KEYED_BY_ACCOUNT: tuple[Table[Any, Any], ...] = (
     *(mailbox.HEADS, mailbox.POSITIONS, contacts.CONTACTS, contacts.CONVERSATIONS, contacts.OLDEST_UNREAD),
     *(memories.TRASH, memories.REVISIONS, memories.SERIALS, memories.LAST_SERIAL, index.TOTALS),
-    *(vectors.VECTORS, vectors.PROGRESS),
+    *(memories.FINGERPRINTS, vectors.VECTORS, vectors.PROGRESS),
     *(files.FILES, files.NAMES, files.LISTING, files.TRASH),
     *(wake.TARGETS, wake.BUDGETS, wake.NOTICES),
     *(openid.IDENTITIES, connections.ALIASES, activity.ACTIVITY, activity.DAYS),

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from ryvna_storage import Key, Table, Transaction
@@ -34,12 +35,12 @@ def manifest(account: Account, now: datetime, counts: dict[str, int], problems: 
 
 def memories(account: Account) -> Source:
     """Each memory, and whether it is in the trash."""
+    return SERIALS, (account.id,), partial(_memory, account)
 
-    def look_up(tx: Transaction, serial: int) -> tuple[Memory, bool]:
-        live = MEMORIES.get(tx, (account.id, serial))
-        return (live, False) if live else (TRASH.require(tx, (account.id, serial)).memory, True)
 
-    return SERIALS, (account.id,), look_up
+def _memory(account: Account, tx: Transaction, serial: int) -> tuple[Memory, bool]:
+    live = MEMORIES.get(tx, (account.id, serial))
+    return (live, False) if live else (TRASH.require(tx, (account.id, serial)).memory, True)
 
 
 def markdown(memory: Memory) -> str:
@@ -60,6 +61,7 @@ def version(file: File, version: Version, path: str) -> Row:
     about = _picked(version, "file_id", "number", "name", "size", "sha256", "content_type", "created_at")
     return about | {
         "version_id": version.id,
+        "is_text": version.is_text,
         "path": path,
         "file_name": file.name,
         "trashed_at": file.trashed_at,
@@ -71,7 +73,7 @@ def lists(tx: Transaction, account: Account) -> dict[str, list[Source]]:
     mailboxes = [each.id for each in connections.of_account(tx, account.id)]
     conversations = [side.conversation_id for side in CONTACTS.scan(tx, mine)]
     return {
-        "revisions.jsonl": [(REVISIONS, mine, _revision)],
+        "revisions.jsonl": [(REVISIONS, mine, partial(_revision, account))],
         "messages/direct.jsonl": [(mailbox.LOG, (each,), _direct) for each in mailboxes],
         "messages/contacts.jsonl": [(mailbox.THREADS, (each,), _between_contacts) for each in conversations],
         "connections.jsonl": [(CONNECTIONS, mine, _picking(*_CONNECTION_FIELDS))],
@@ -87,8 +89,11 @@ _CONNECTION_FIELDS = ("id", "label", "alias", "scopes", "response_policy", "crea
 _NOTICE_FIELDS = ("id", "connection_id", "way", "created_at", "messages", "attempts", "state")
 
 
-def _revision(tx: Transaction, revision: Revision) -> Row:
+def _revision(account: Account, tx: Transaction, revision: Revision) -> Row:
     about = _picked(revision, "memory_id", "version", "connection_id", "at")
+    # An imported memory can be older than its first revision.
+    if revision.version == 1 and (serial := SERIALS.get(tx, (account.id, revision.memory_id))):
+        about["memory_created_at"] = _memory(account, tx, serial)[0].created_at
     return about | _picked(revision.text, "title", "tags", "content")
 
 

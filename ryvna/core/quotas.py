@@ -47,11 +47,19 @@ def usage_of(tx: Transaction, account_id: str) -> Usage:
 
 def charge(tx: Transaction, account: Account, **changes: int) -> None:
     """Add to an account's usage, and refuse if anything that grew is then over its limit."""
-    usage = adjust(tx, account.id, **changes)
+    USAGE.put(tx, (account.id,), grown(account, usage_of(tx, account.id), **changes))
+
+
+def grown(account: Account, usage: Usage, **changes: int) -> Usage:
+    """What `charge` would make of a usage."""
+    usage = msgspec.structs.replace(
+        usage, **{name: getattr(usage, name) + by for name, by in changes.items()}
+    )
     for name, change in changes.items():
         if change > 0:
             limit = "storage_bytes" if name.endswith("_bytes") else name
             require_within(account, limit, getattr(usage, limit))
+    return usage
 
 
 def adjust(tx: Transaction, account_id: str, **changes: int) -> Usage:

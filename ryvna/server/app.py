@@ -8,6 +8,7 @@ import trio
 from quart_trio import QuartTrio
 
 from ..core.limits import REQUEST_BYTES
+from ..service.importing.uploaded import Imports
 from ..service.letters import Letters
 from ..service.service import Service
 from ..service.sign_in import SignIns
@@ -29,6 +30,7 @@ from .dashboard import (
     memory,
     memory_editing,
     memory_history,
+    memory_import,
     message_deleting,
     messages,
     settings,
@@ -67,6 +69,7 @@ _BLUEPRINTS = (
     memory.blueprint,
     memory_editing.blueprint,
     memory_history.blueprint,
+    memory_import.blueprint,
     activity.blueprint,
     login.blueprint,
     oidc.blueprint,
@@ -79,17 +82,18 @@ _BLUEPRINTS = (
 @asynccontextmanager
 async def open_app(service: Service) -> AsyncIterator[Gate]:
     pipeline, addresses = metrics.pipeline_for(service), Addresses(service.settings)
-    letters = Letters(service)
+    letters, imports = Letters(service), Imports(service, pipeline)
     app = QuartTrio("ryvna", static_folder=None)
     app.config.update(MAX_CONTENT_LENGTH=REQUEST_BYTES, MAX_FORM_MEMORY_SIZE=REQUEST_BYTES)
-    app.extensions["ryvna"] = Site(service, pipeline, addresses, SignIns(service), letters)
+    app.extensions["ryvna"] = Site(service, pipeline, addresses, SignIns(service), letters, imports)
     for blueprint in _BLUEPRINTS:
         app.register_blueprint(blueprint)
 
     mcp = McpEndpoint(pipeline)
-    gate = Gate(addresses, mcp, RestEndpoint(service, pipeline), cast(Asgi, app))
+    gate = Gate(addresses, mcp, RestEndpoint(service, pipeline), imports, cast(Asgi, app))
     async with mcp.running(), trio.open_nursery() as nursery:
         nursery.start_soon(gate.drop_stalled_requests)
         nursery.start_soon(letters.serve_requests)
+        nursery.start_soon(imports.serve)
         yield gate
         nursery.cancel_scope.cancel()

@@ -5,8 +5,10 @@ import trio
 from ..core.errors import Code, RyvnaError, invalid
 from ..core.identity.scopes import FULL_ACCESS
 from ..service.failures import as_refusal
+from ..service.importing.uploaded import Imports
 from . import envelope
 from .addresses import Addresses
+from .dashboard import memory_import
 from .exchange import Asgi, Headers, Message, Receive, Request, Response, Scope, Send
 from .mcp.endpoint import McpEndpoint
 from .rest.endpoint import RestEndpoint
@@ -18,10 +20,13 @@ STALL_SECONDS = 60
 
 
 class Gate:
-    def __init__(self, addresses: Addresses, mcp: McpEndpoint, rest: RestEndpoint, pages: Asgi) -> None:
+    def __init__(
+        self, addresses: Addresses, mcp: McpEndpoint, rest: RestEndpoint, imports: Imports, pages: Asgi
+    ) -> None:
         self._addresses = addresses
         self._mcp = mcp
         self._rest = rest
+        self._imports = imports
         self._pages = pages
         self._open: set[Request] = set()
 
@@ -53,6 +58,8 @@ class Gate:
             self._addresses.check_page_origin(request.header(b"origin"), request.host)
         if path in ("/api/mcp", "/api/mcp/"):
             return await self._mcp.answer(request)
+        if path == memory_import.UPLOAD_PATH and request.scope["method"] == "PUT":
+            return await memory_import.upload(self._imports, request)
         return await self._rest.answer(request) if path.startswith("/api/v1/") else None
 
     async def drop_stalled_requests(self) -> None:

@@ -75,15 +75,19 @@ def check_target(actor: Actor, target: Target, size: int) -> File | None:
         raise invalid(
             "To change a file give both file_id and expected_current_version_id; for a new one, neither."
         )
-    if size > (largest := actor.account.limits.file_size_bytes):
-        raise RyvnaError(
-            Code.TOO_LARGE, f"A file can hold {largest:,} bytes. An administrator can raise that."
-        )
+    require_file_size(actor, size)
     file = None
     if target.file_id and target.expected_current_version_id:
         file = unchanged_file(actor, target.file_id, target.expected_current_version_id)
     require_free_name(actor, target.name, target.file_id)
     return file
+
+
+def require_file_size(actor: Actor, size: int) -> None:
+    if size > (largest := actor.account.limits.file_size_bytes):
+        raise RyvnaError(
+            Code.TOO_LARGE, f"A file can hold {largest:,} bytes. An administrator can raise that."
+        )
 
 
 def unchanged_file(actor: Actor, file_id: str, expected_version_id: str) -> File:

@@ -91,7 +91,7 @@ def empty_trash_step(owner: Actor, deleted_by: datetime) -> bool:
         # First, so that a file with half its versions cannot be restored.
         FILES.delete(owner.tx, (oldest.account_id, oldest.id))
         room -= _erase_versions(owner, oldest.id, room)
-        if room:
+        if HISTORY.first(owner.tx, (oldest.id,)) is None:
             TRASH.delete(owner.tx, (oldest.account_id, microseconds(oldest.trashed_at), oldest.id))
             activity.record(owner, "file.erased", oldest.id)
     return True

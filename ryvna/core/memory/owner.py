@@ -8,7 +8,7 @@ from .. import activity, quotas
 from ..errors import Code, RyvnaError, not_found
 from ..identity.records import Actor
 from . import changes
-from .records import REVISIONS, SERIALS, TRASH, Memory, Trashed
+from .records import FINGERPRINTS, REVISIONS, SERIALS, TRASH, Memory, Trashed
 
 # Few enough that other writes wait only milliseconds behind a step.
 REVISIONS_PER_STEP = 100
@@ -64,8 +64,12 @@ def _erase(actor: Actor, memory: Memory, limit: int) -> int:
     revisions = list(islice(REVISIONS.scan(tx, (account_id, memory.id)), limit))
     for revision in revisions:
         REVISIONS.delete(tx, (account_id, memory.id, revision.version))
+        if revision.version == 1:
+            key = (account_id, revision.text.fingerprint)
+            if FINGERPRINTS.get(tx, key) == memory.id:
+                FINGERPRINTS.delete(tx, key)
     quotas.adjust(tx, account_id, memory_bytes=-sum(revision.text.size_bytes for revision in revisions))
-    if len(revisions) < limit:
+    if REVISIONS.first(tx, (account_id, memory.id)) is None:
         TRASH.delete(tx, (account_id, memory.serial))
         quotas.adjust(tx, account_id, memories=-1, memory_bytes=-memory.latest.text.size_bytes)
         activity.record(actor, "memory.erased", memory.id)

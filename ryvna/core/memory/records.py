@@ -9,6 +9,7 @@ from datetime import datetime
 
 from ryvna_storage import Record, Table
 
+from ..ids import digest
 from ..schema import SCHEMA
 
 
@@ -20,6 +21,10 @@ class Text(Record, frozen=True):
     @property
     def size_bytes(self) -> int:
         return len("".join((self.content, self.title or "", *self.tags)).encode())
+
+    @property
+    def fingerprint(self) -> str:
+        return digest("\0".join((self.title or "", *sorted(self.tags), self.content)))
 
 
 class Revision(Record, frozen=True):
@@ -50,3 +55,5 @@ REVISIONS: Table[tuple[str, str, int], Revision] = SCHEMA.table("memory_revision
 # From a memory's id to its serial, in `MEMORIES` or in `TRASH`.
 SERIALS: Table[tuple[str, str], int] = SCHEMA.table("memory_serials", int)
 LAST_SERIAL: Table[tuple[str], int] = SCHEMA.table("memory_last_serial", int)
+# From the fingerprint of an imported memory's first text to its id.
+FINGERPRINTS: Table[tuple[str, str], str] = SCHEMA.table("memory_fingerprints", str)

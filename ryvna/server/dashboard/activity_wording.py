@@ -39,6 +39,7 @@ WORDING = {
     "file.unshared": "{who} stopped sharing {it}",
     "memory.deleted": "{who} moved {it} to the trash",
     "memory.erased": "{who} erased {it} for good",
+    "memory.imported": "{who} ran an import",
     "memory.restored": "{who} restored {it} from the trash",
     "memory.reverted": "{who} restored an earlier version of {it}",
     "memory.saved": "{who} saved {it}",

@@ -6,6 +6,7 @@ from typing import cast
 
 import quart
 
+from ...service.importing.uploaded import Imports
 from ...service.letters import Letters
 from ...service.pipeline import Pipeline
 from ...service.service import Service
@@ -22,6 +23,7 @@ class Site:
     addresses: Addresses
     sign_ins: SignIns
     letters: Letters
+    imports: Imports
 
 
 def site() -> Site:

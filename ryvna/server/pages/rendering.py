@@ -37,7 +37,9 @@ async def asset(name: str) -> quart.Response:
     if name not in _assets():
         raise not_found("file", "Reload the page.")
     response = respond(_assets()[name], mimetype=mimetypes.guess_type(name)[0])
-    response.headers["Cache-Control"] = "public, max-age=31536000, immutable"
+    # One script imports another by its bare name, which stays the same when the content changes.
+    if "v" in quart.request.args:
+        response.headers["Cache-Control"] = "public, max-age=31536000, immutable"
     return response
 
 
