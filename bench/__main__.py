@@ -14,6 +14,7 @@ import msgspec
 from . import machine, servers, tables
 from .command import measure_command
 from .errors import BenchError
+from .imports import measure_import
 from .interfaces import REVISIONS, Interface, Mcp, Rest
 from .load import Load
 from .meaning import measure_meaning
@@ -41,6 +42,7 @@ _FIGURES = {
     "idle_receiver": measure_idle_receiver,
     "waiting": measure_waiting,
     "notices": measure_notices,
+    "import": measure_import,
 }
 
 
