@@ -4,6 +4,7 @@ from .calls.operation import DECLARED, Operation
 from .contacts import reading as contact_reading
 from .contacts import writing as contact_writing
 from .files import reading, saving, sharing, text_pages, trash, uploads
+from .gateway import states
 from .identity import links, openid, pairing, passwords, profile
 from .importing import files as imported_files
 from .memory import operations as memory
@@ -16,7 +17,7 @@ __all__ = ["OPERATIONS", "SCHEMA"]
 # In the order that clients are shown their tools.
 _CAPABILITIES = (
     (profile, pairing, codes, memory),
-    (links, openid, passwords),
+    (links, openid, passwords, states),
     (directory, direct_send, direct_read, listening),
     (contact_writing, contact_reading),
     (saving, uploads, reading, text_pages, trash, sharing, imported_files),

@@ -20,6 +20,7 @@ from .contacts import records as contacts
 from .contacts import relations
 from .files import records as files
 from .files import trash, uploads
+from .gateway import records as gateway
 from .identity import accounts, connections, links, openid, passwords, suspension
 from .identity.credentials import CREDENTIALS
 from .identity.pairing import PAIRINGS
@@ -116,6 +117,7 @@ _KEYED_BY_ACCOUNT: tuple[Table[Any, Any], ...] = (
     *(memories.TRASH, memories.REVISIONS, memories.SERIALS, memories.LAST_SERIAL, index.TOTALS),
     *(memories.FINGERPRINTS, vectors.VECTORS, vectors.PROGRESS),
     *(files.FILES, files.NAMES, files.LISTING, files.TRASH),
+    *(gateway.GRANTS, gateway.APPROVALS, gateway.PERMISSIONS),
     *(wake.TARGETS, wake.BUDGETS, wake.NOTICES),
     *(openid.IDENTITIES, connections.ALIASES, activity.ACTIVITY, activity.DAYS),
 )

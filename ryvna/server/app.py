@@ -8,6 +8,7 @@ import trio
 from quart_trio import QuartTrio
 
 from ..core.limits import REQUEST_BYTES
+from ..service.gateway.calls import Gateway
 from ..service.importing.uploaded import Imports
 from ..service.letters import Letters
 from ..service.service import Service
@@ -89,7 +90,7 @@ async def open_app(service: Service) -> AsyncIterator[Gate]:
     for blueprint in _BLUEPRINTS:
         app.register_blueprint(blueprint)
 
-    mcp = McpEndpoint(pipeline)
+    mcp = McpEndpoint(pipeline, Gateway(service, pipeline))
     gate = Gate(addresses, mcp, RestEndpoint(service, pipeline), imports, cast(Asgi, app))
     async with mcp.running(), trio.open_nursery() as nursery:
         nursery.start_soon(gate.drop_stalled_requests)

@@ -21,6 +21,8 @@ from .service import Service
 AT_ONCE_PER_CONNECTION = 4
 ATTEMPT_SECONDS = 12
 
+_NEWS = {notices.TEST: "has no new mail: this is a test", notices.APPROVAL: "has a tool call to approve"}
+
 
 class _Refused(Exception):
     def __init__(self, why: str, retry_after: int | None, gone: bool = False) -> None:
@@ -76,7 +78,7 @@ def _subject(notice: Notice) -> str:
 
 def _text(notice: Notice) -> str:
     """The same at every attempt, which Resend requires of one idempotency key."""
-    news = "has mail" if notice.mailbox else "has no new mail: this is a test"
+    news = _NEWS.get(notice.mailbox, "has mail")
     return f"The Ryvna connection {notice.connection_id} {news}.\nNotice {notice.id}\n"
 
 
@@ -115,7 +117,7 @@ async def _post(service: Service, notice: Notice, target: Target) -> None:
 def _signed(notice: Notice, secret: str, now: datetime) -> tuple[dict[str, str], bytes]:
     """As the Standard Webhooks specification has it."""
     ids = {"notice_id": notice.id, "connection_id": notice.connection_id}
-    kind = "ryvna.wake" if notice.mailbox else "ryvna.test"
+    kind = "ryvna.test" if notice.mailbox == notices.TEST else "ryvna.wake"
     body = msgspec.json.encode({"type": kind, "timestamp": notice.created_at, "data": ids})
     timestamp = str(int(now.timestamp()))
     key = base64.b64decode(secret.removeprefix("whsec_"))

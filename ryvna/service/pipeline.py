@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
@@ -85,6 +85,8 @@ class Pipeline:
         args = operation.signature.decode(sent)
         if operation.stores:
             return await self.write(caller, lambda call: perform(operation, call, args))
+        if operation.waits_if and (seconds := getattr(args, "wait_seconds", 0)):
+            return await self._wait(caller, operation, args, seconds)
         if operation.warm_up and (work := operation.warm_up(service.runtime, args)):
             await trio.to_thread.run_sync(work, limiter=self._warming)
         with service.store.read() as tx:
@@ -97,8 +99,6 @@ class Pipeline:
             )
         if tx.topics:
             service.wakeups.announce(tx.topics)
-        if operation.waits_if and (seconds := getattr(args, "wait_seconds", 0)):
-            return await self._wait(caller, operation, args, result, seconds)
         return result
 
     def count(self, connection_id: str) -> None:
@@ -112,27 +112,39 @@ class Pipeline:
     async def write(self, caller: Caller, change: Callable[[Call], T]) -> T:
         return await self._service.writer.write(partial(self._as, caller, change))
 
-    async def _wait(
-        self, caller: Caller, operation: Operation, args: Arguments, result: Any, seconds: int
-    ) -> Any:
-        """Read again whenever something happens to the connection or its account, until there is mail."""
-        service, connection, still_empty = self._service, caller.connection, operation.waits_if
-        assert still_empty
-        until = service.clock() + timedelta(seconds=seconds)
+    async def hold(self, caller: Caller, until: datetime, unchanged: Callable[[], bool]) -> bool:
+        """Ask again whenever something happens to the connection or its account. True if the answer changed.
+
+        It gives up at the deadline, when the client hangs up, and when the server stops.
+        """
+        service, connection = self._service, caller.connection
+        longest = (until - service.clock()).total_seconds()
         self._waiting[connection.id] += 1
         try:
             outcome = "announced"
-            while outcome == "announced" and still_empty(args, result) and not service.closing:
+            while unchanged():
+                if outcome != "announced" or service.closing:
+                    return False
                 if self._waiting[connection.id] > WAITING_CALLS and service.settings.rate_limit:
                     raise too_many(f"This connection already has {WAITING_CALLS} calls waiting.", 1)
-                left = min((until - service.clock()).total_seconds(), seconds)
+                left = min((until - service.clock()).total_seconds(), longest)
                 outcome = await service.wakeups.wait(
                     (connection.id, connection.account_id), left, caller.hangup
                 )
-                result = self._read(caller, operation, args)
-            return result
+            return outcome != "returned"
         finally:
             self._waiting[connection.id] -= 1
+
+    async def _wait(self, caller: Caller, operation: Operation, args: Arguments, seconds: int) -> Any:
+        result = None
+
+        def still_empty() -> bool:
+            nonlocal result
+            result = self._read(caller, operation, args)
+            return bool(operation.waits_if and operation.waits_if(args, result))
+
+        await self.hold(caller, self._service.clock() + timedelta(seconds=seconds), still_empty)
+        return result
 
     def _read(self, caller: Caller, operation: Operation, args: Arguments) -> Any:
         return self.read(caller, lambda call: perform(operation, call, args))

@@ -12,6 +12,7 @@ from ..core.calls.call import Runtime
 from ..core.messages.leases import Leases
 from ..core.search import index
 from .folder import open_blobs
+from .gateway.upstreams import Upstreams
 from .mail import open_mailer
 from .model import Model
 from .outbound import Outbound
@@ -48,6 +49,7 @@ class Service:
         self.last_used: dict[str, datetime] = {}
         self.closing = False
         self.outbound = Outbound(settings)
+        self.upstreams = Upstreams(self)
         self.model = Model(self)
         self.mailer = open_mailer(settings, self.outbound)
 

@@ -11,6 +11,7 @@ from ryvna_storage import Table, Transaction
 from .. import activity, quotas
 from ..contacts.records import before_oldest_unread
 from ..errors import Code, RyvnaError, invalid, not_found
+from ..gateway import grants
 from ..ids import new_id
 from ..messages import mailbox
 from ..schema import SCHEMA
@@ -129,6 +130,7 @@ def revoke(owner: Actor, connection_id: str) -> Connection:
     connection = assistant(owner, connection_id)
     if connection.revoked_at:
         return connection
+    grants.end_for_connection(owner.tx, connection)
     notices.stop(owner.tx, owner.account.id, connection.id, "The connection was revoked.")
     return save(owner, replace(connection, revoked_at=owner.now), "connection.revoked")
 

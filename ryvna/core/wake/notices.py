@@ -18,6 +18,8 @@ from ..messages.mailbox import Message
 from .records import BUDGETS, DUE, NOTICES, PENDING, TARGETS, Budget, Notice, State, Target
 
 TOPIC = "notices"
+# In place of a mailbox.
+TEST, APPROVAL = "test", "approval"
 PER_HOUR = 20
 # From each attempt to the next, so there are five in all.
 BACK_OFF = (timedelta(seconds=10), timedelta(minutes=5), timedelta(hours=2), timedelta(hours=12))
@@ -26,15 +28,13 @@ LIFETIME = timedelta(hours=23)
 HISTORY = timedelta(days=30)
 
 
-def queue(
-    tx: Transaction, now: datetime, account_id: str, connection_id: str, message: Message | None
-) -> None:
-    """Without a message it is a test. Past the budget, notices merge into one that waits for the next slot."""
+def queue(tx: Transaction, now: datetime, account_id: str, connection_id: str, about: Message | str) -> None:
+    """About a message, `APPROVAL` or `TEST`. Past the budget, notices merge into one that waits for the next slot."""
     where = (account_id, connection_id)
     target = TARGETS.get(tx, where)
     if target is None:
         return
-    box, seq = (message.mailbox, message.seq) if message else ("", 1)
+    box, seq = (about, 1) if isinstance(about, str) else (about.mailbox, about.seq)
     budget = BUDGETS.get(tx, where) or Budget()
     waiting = PENDING.get(tx, (*where, budget.waiting.get(box, "")))
     if waiting and not waiting.attempts:
@@ -88,10 +88,11 @@ def note_failure(
         _save(tx, notice, replace(notice, detail=why, due_at=_within_lifetime(notice, due_at)))
 
 
-def cancel(tx: Transaction, whose: Key, why: str) -> None:
+def cancel(tx: Transaction, whose: Key, why: str, only: str | None = None) -> None:
     """`whose` is an account, or an account and a connection."""
     for notice in list(PENDING.scan(tx, whose)):
-        _end(tx, notice, "cancelled", why)
+        if only in (None, notice.mailbox):
+            _end(tx, notice, "cancelled", why)
 
 
 def stop(tx: Transaction, account_id: str, connection_id: str, why: str) -> bool:
@@ -103,7 +104,7 @@ def stop(tx: Transaction, account_id: str, connection_id: str, why: str) -> bool
 def cancel_needless(tx: Transaction, whose: Key) -> None:
     """Cancel the notices whose messages have all been acknowledged, read or deleted."""
     for notice in list(PENDING.scan(tx, whose)):
-        if not notice.mailbox:
+        if notice.mailbox in (TEST, APPROVAL):
             continue
         locate = before_oldest_unread if notice.mailbox == notice.account_id else mailbox.position
         done = locate(tx, notice.mailbox, notice.connection_id).seq

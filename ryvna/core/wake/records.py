@@ -32,7 +32,7 @@ class Notice(Record, frozen=True):
     account_id: str
     connection_id: str
     way: Way
-    # It is about the messages of this mailbox after one number and through another. A test has no mailbox.
+    # It is about the messages of this mailbox after one number and through another. Or else a test or an approval.
     mailbox: str
     after: int
     through: int

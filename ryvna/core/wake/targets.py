@@ -60,4 +60,4 @@ def clear(owner: Actor, connection_id: str) -> None:
 def send_test(owner: Actor, connection_id: str) -> None:
     if of(owner, connection_id) is None:
         raise invalid("Choose where notices go first.")
-    notices.queue(owner.tx, owner.now, owner.account.id, connection_id, None)
+    notices.queue(owner.tx, owner.now, owner.account.id, connection_id, notices.TEST)

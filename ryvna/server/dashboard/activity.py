@@ -109,6 +109,11 @@ def _contact(owner: Actor, conversation_id: str) -> Mention:
     return Mention(f"@{other.handle}" if other else "someone", "/contacts")
 
 
+def _tool(owner: Actor, subject: str) -> Mention:
+    name, _, connection_id = subject.partition(" ")
+    return Mention(f"the server {name} for {who(owner, connection_id).text}" if connection_id else name)
+
+
 # By the first word of an action: its icon, and how to speak of its subject.
 _KINDS: dict[str, tuple[str, Callable[[Actor, str], Mention]]] = {
     "account": ("settings", lambda owner, _: Mention("Your account", "/settings")),
@@ -117,5 +122,6 @@ _KINDS: dict[str, tuple[str, Callable[[Actor, str], Mention]]] = {
     "file": ("files", _file),
     "memory": ("memory", _memory),
     "message": ("messages", _message),
+    "tool": ("connections", _tool),
     "upload": ("upload", lambda owner, _: Mention("a file")),
 }

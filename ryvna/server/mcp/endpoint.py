@@ -5,6 +5,7 @@ import trio
 
 from ...core.calls.call import Door
 from ...core.limits import LONGEST_WAIT_SECONDS
+from ...service.gateway.calls import Gateway
 from ...service.pipeline import Caller, Pipeline
 from ..exchange import Request, Response
 from .sdk import Sdk
@@ -16,9 +17,9 @@ LARGEST_BATCH = 32
 
 
 class McpEndpoint:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, gateway: Gateway) -> None:
         self._pipeline = pipeline
-        self._sdk = Sdk(pipeline)
+        self._sdk = Sdk(pipeline, gateway)
         self._shortcut = Shortcut(pipeline, self._sdk.server)
 
     def running(self) -> AbstractAsyncContextManager[None]:

@@ -1,5 +1,7 @@
 """The SDK owns the protocol. It is given every message that is not a plainly well-formed tool call."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, get_args
@@ -13,12 +15,13 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 
 from ... import __version__
-from ...core.errors import RyvnaError
+from ...core.errors import Code, RyvnaError
+from ...service.gateway.calls import Gateway
 from ...service.pipeline import Caller, Pipeline
 from ..exchange import Message, Request, Response
-from .tools import INSTRUCTIONS, TOOLS, call_tool, tools_for
+from .tools import INSTRUCTIONS, TOOLS, as_tool_error, call_tool, tools_for
 
-# A connection's tools change only when its owner reconnects it.
+# A connection's tools change only when it is reconnected, or with the gateway's servers.
 _FRESH = CacheHint(ttl_ms=60_000, scope="private")
 
 
@@ -31,8 +34,8 @@ class _Visit:
 
 
 class Sdk:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, gateway: Gateway) -> None:
+        self._pipeline, self._gateway = pipeline, gateway
         self.server: Server[Any] = Server(
             "ryvna",
             title="Ryvna",
@@ -74,33 +77,44 @@ class Sdk:
         return response
 
     async def _list_tools(self, context: ServerRequestContext[Any], params: object) -> Any:
-        return {"resultType": "complete", "tools": tools_for(_visit(context).caller.connection.scopes)}
+        with _visit(context) as caller:
+            tools = [*tools_for(caller.connection.scopes), *await self._gateway.tools(caller)]
+        return {"resultType": "complete", "tools": tools}
 
     async def _call_tool(
         self, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
     ) -> Any:
-        visit, operation = _visit(context), TOOLS.get(params.name)
-        if operation is None:
-            raise MCPError(
-                mcp_types.INVALID_PARAMS, f"Unknown tool {params.name[:80]!r}. List the tools again."
-            )
-        try:
-            answer, failed = await call_tool(self._pipeline, visit.caller, operation, params.arguments)
-        except RyvnaError as refusal:
-            visit.refusal = refusal
-            raise MCPError(mcp_types.INVALID_REQUEST, refusal.message) from None
-        return mcp_types.CallToolResult(
-            content=[mcp_types.TextContent(type="text", text=answer.decode())],
-            structured_content=msgspec.json.decode(answer),
-            is_error=failed,
-        )
+        with _visit(context) as caller:
+            if operation := TOOLS.get(params.name):
+                return _result(*await call_tool(self._pipeline, caller, operation, params.arguments))
+            try:
+                return await self._gateway.call(caller, params.name, params.arguments or {})
+            except Exception as error:
+                if isinstance(error, RyvnaError) and error.code is Code.NOT_FOUND:
+                    problem = f"Unknown tool {params.name[:80]!r}. List the tools again."
+                    raise MCPError(mcp_types.INVALID_PARAMS, problem) from None
+                return _result(as_tool_error(error), True)
+
+
+def _result(envelope: bytes, failed: bool) -> mcp_types.CallToolResult:
+    return mcp_types.CallToolResult(
+        content=[mcp_types.TextContent(type="text", text=envelope.decode())],
+        structured_content=msgspec.json.decode(envelope),
+        is_error=failed,
+    )
 
 
 async def _none_of(kind: str, context: object, params: object) -> Any:
     return {"resultType": "complete", kind: []}
 
 
-def _visit(context: ServerRequestContext[Any]) -> _Visit:
+@contextmanager
+def _visit(context: ServerRequestContext[Any]) -> Iterator[Caller]:
+    """Who is calling. A refusal of their credential is carried past the SDK, to be answered by HTTP."""
     assert context.request is not None
     visit: _Visit = context.request.scope["ryvna"]
-    return visit
+    try:
+        yield visit.caller
+    except RyvnaError as refusal:
+        visit.refusal = refusal
+        raise MCPError(mcp_types.INVALID_REQUEST, refusal.message) from None

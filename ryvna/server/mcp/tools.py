@@ -48,11 +48,16 @@ def _terse(schema: dict[str, Any]) -> dict[str, Any]:
 async def call_tool(
     pipeline: Pipeline, caller: Caller, operation: Operation, arguments: dict[str, Any] | None
 ) -> tuple[bytes, bool]:
-    """The envelope, and whether it is an error. A credential that no longer works raises: that is HTTP's matter."""
+    """The envelope, and whether it is an error."""
     try:
         return envelope.success(await pipeline.call(caller, operation, arguments or {})), False
     except Exception as error:
-        refusal = as_refusal(error)
-        if refusal.code.status == 401 or refusal.code is Code.ACCOUNT_SUSPENDED:
-            raise
-        return envelope.failure(refusal), True
+        return as_tool_error(error), True
+
+
+def as_tool_error(error: Exception) -> bytes:
+    """The envelope. A credential that no longer works raises: that is HTTP's matter."""
+    refusal = as_refusal(error)
+    if refusal.code.status == 401 or refusal.code is Code.ACCOUNT_SUSPENDED:
+        raise refusal
+    return envelope.failure(refusal)

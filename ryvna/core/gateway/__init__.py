@@ -1,0 +1,1 @@
+"""Who may call the tools of other servers, and when the owner must agree first."""

@@ -1,0 +1,1 @@
+"""Ryvna as a client of the MCP servers that its operator lists."""
