@@ -41,6 +41,12 @@ class OAuth(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     clients: list[OAuthClient] = []
 
 
+class Mcp(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    dangerous_patterns: tuple[str, ...] = ()
+    # Read by gateway.config_files, which also does so while the server runs.
+    servers: dict[str, Any] = {}
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     data_dir: Annotated[str, _about("The folder that holds everything. Not read from the file.")] = ""
     host: Annotated[str, _about("The address to listen on.", min_length=1)] = "127.0.0.1"
@@ -82,6 +88,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         bool, _about("Fetch the metadata documents that OAuth clients name.")
     ] = True
     oauth: Annotated[OAuth, _about("`[[oauth.clients]]` in the file lists pre-registered clients.")] = OAuth()
+    mcp: Annotated[Mcp, _about("`[mcp]` in the file lists the [gateway](gateway.md)'s servers.")] = Mcp()
 
     @property
     def folder(self) -> Path:
@@ -119,7 +126,7 @@ def load_settings(**flags: Any) -> Settings:
     chosen = flags.pop("data_dir", None) or os.environ.get("RYVNA_DATA_DIR")
     folder = Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("ryvna")
     file = folder / FILE_NAME
-    values = {name: _checked(name, value, f"{name} in {file}") for name, value in _read(file).items()}
+    values = {name: _checked(name, value, f"{name} in {file}") for name, value in read_file(file).items()}
     for name in _FIELDS:
         if value := os.environ.get(variable_for(name)):
             values[name] = _checked(name, value, variable_for(name))
@@ -134,7 +141,7 @@ def load_settings(**flags: Any) -> Settings:
     return Settings(**values)
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_file(file: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
