@@ -19,6 +19,8 @@ _MODULES = {
     "connection": "connection",
     "contact": "contact",
     "search": "search",
+    "mcp": "mcp",
+    "doctor": "doctor",
     "cleanup": "cleanup",
     "import": "import_",
     "export": "export",

@@ -126,7 +126,7 @@ def load_settings(**flags: Any) -> Settings:
     chosen = flags.pop("data_dir", None) or os.environ.get("RYVNA_DATA_DIR")
     folder = Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("ryvna")
     file = folder / FILE_NAME
-    values = {name: _checked(name, value, f"{name} in {file}") for name, value in read_file(file).items()}
+    values = {name: _checked(name, value, f"{name} in {file}") for name, value in _read(file).items()}
     for name in _FIELDS:
         if value := os.environ.get(variable_for(name)):
             values[name] = _checked(name, value, variable_for(name))
@@ -141,13 +141,17 @@ def load_settings(**flags: Any) -> Settings:
     return Settings(**values)
 
 
-def read_file(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return {}
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise invalid(f"{file} is not TOML in UTF-8: {error}") from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    values = read_toml(file)
     valid = [name for name in _FIELDS if name != "data_dir"]
     for name in values:
         if name not in valid:

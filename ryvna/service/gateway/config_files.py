@@ -9,7 +9,7 @@ import msgspec
 
 from ...core.errors import invalid
 from ...core.gateway.danger import Patterns
-from ..settings import FILE_NAME, Mcp, read_file
+from ..settings import FILE_NAME, Mcp, read_toml
 from . import entries
 from .config import GatewayConfig
 from .entries import Entry
@@ -53,7 +53,7 @@ def listed(folder: Path) -> dict[str, Entry]:
 
 def servers_in(file: Path) -> dict[str, Any]:
     """As written, less those that another client has switched off."""
-    if file.name == FILE_NAME:
+    if file.suffix == ".toml":
         return _section(file).servers
     return {
         name: {key: value for key, value in written.items() if key not in _IGNORED}
@@ -66,7 +66,9 @@ def read_json(file: Path) -> Any:
     try:
         return json.loads(file.read_text(encoding="utf-8-sig").strip() or "{}", object_pairs_hook=_unrepeated)
     except (ValueError, RecursionError) as error:
-        raise invalid(f"{file} is not JSON in UTF-8: {error}") from None
+        raise invalid(
+            f"{file} is not plain JSON in UTF-8, without comments or trailing commas: {error}"
+        ) from None
 
 
 def json_servers(document: Any, file: Path) -> dict[str, dict[str, Any]]:
@@ -91,6 +93,6 @@ def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _section(file: Path) -> Mcp:
     try:
-        return msgspec.convert(read_file(file).get("mcp", {}), Mcp)
+        return msgspec.convert(read_toml(file).get("mcp", {}), Mcp)
     except ValueError as error:
         raise invalid(f"Bad value for mcp in {file}: {error}") from None

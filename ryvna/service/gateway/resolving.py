@@ -16,7 +16,7 @@ from .entries import Entry
 # Cursor and VS Code write ${env:VAR}.
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][\w:.-]*?)(?::-([^}]*))?\}")
 _ORDINARY_VARIABLES = {"HOME", "PATH", "PWD", "TMPDIR", "USER"}
-_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|credential|cookie|session|dsn|(?:\b|_)pat\b", re.I)
+SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|credential|cookie|session|dsn|(?:\b|_)pat\b", re.I)
 # Hiding anything shorter would only garble the log.
 _SHORTEST_SECRET = 4
 
@@ -48,8 +48,8 @@ def resolve(name: str, entry: Entry, folder: Path) -> ServerConfig:
         name,
         # In Ryvos's files "sse" means Streamable HTTP, so both are tried.
         "http" if entry.kind == "sse" else entry.kind,
-        command=os.path.expanduser(expand(entry.command)),
-        args=tuple(os.path.expanduser(expand(each)) for each in entry.args),
+        command=_at_home(expand(entry.command).strip()),
+        args=tuple(_at_home(expand(each)) for each in entry.args),
         env={key: expand(value) for key, value in entry.env.items()},
         url=expand(entry.url).strip(),
         headers={key: expand(value).strip() for key, value in entry.headers.items()},
@@ -66,8 +66,11 @@ def resolve(name: str, entry: Entry, folder: Path) -> ServerConfig:
 
 def refusal(server: ServerConfig, folder: Path) -> str | None:
     """What is wrong with it, apart from variables that are not set."""
-    if any("\0" in each for each in (server.command, *server.args, *server.env.values())):
-        return "Its command, args or env hold a NUL character."
+    try:
+        if b"\0" in os.fsencode("".join((server.command, *server.args, *server.env, *server.env.values()))):
+            return "Its command, args or env hold a NUL character."
+    except UnicodeEncodeError:
+        return "Its command, args or env hold a character that this locale cannot encode. Use a UTF-8 locale."
     for number, argument in enumerate(server.args, 1):
         if _exposes(argument, folder):
             return (
@@ -87,13 +90,23 @@ def _exposes(argument: str, folder: Path) -> bool:
     data = Path(os.path.realpath(folder))
     parts = {argument, argument.partition("=")[2], *re.split("[=,:]", argument)}
     for part in {re.sub(r"^-\w(?=[/~.])", "", each.strip()) for each in parts} - {""}:
-        written = os.path.expanduser(part)
+        written = _at_home(part)
         path = Path(os.path.realpath(written))
-        # A mere word is no path, even when Ryvna was started in the data folder.
-        is_folder = os.path.isdir(path) or (os.path.isabs(written) and not os.path.exists(path))
-        if is_folder and (data.is_relative_to(path) or path.is_relative_to(data)):
+        if data.is_relative_to(path) or (path.is_relative_to(data) and _is_folder(Path(written))):
             return True
     return False
+
+
+def _is_folder(path: Path) -> bool:
+    """Or one yet to be made. A mere word is neither, even when Ryvna was started in the data folder."""
+    with suppress(OSError):
+        return path.is_dir() or (path.is_absolute() and not path.exists())
+    return False
+
+
+def _at_home(word: str) -> str:
+    """No shell is there to do it. Path would also tidy a word that is no path."""
+    return os.path.expanduser(word)  # noqa: PTH111
 
 
 def _is_web_url(url: str) -> bool:
@@ -105,11 +118,11 @@ def _is_web_url(url: str) -> bool:
 
 
 def _secrets(server: ServerConfig) -> Iterator[str]:
-    credentials = [value for name, value in server.env.items() if _SECRET_NAME.search(name)]
+    credentials = [value for name, value in server.env.items() if SECRET_NAME.search(name)]
     for before, argument in pairwise(("", *server.args)):
-        if before.startswith("-") and "=" not in before and _SECRET_NAME.search(before):
+        if before.startswith("-") and "=" not in before and SECRET_NAME.search(before):
             credentials.append(argument)
-        if (pair := re.fullmatch(r"([\w-]+)[=:](.+)", argument)) and _SECRET_NAME.search(pair[1]):
+        if (pair := re.fullmatch(r"([\w-]+)[=:](.+)", argument)) and SECRET_NAME.search(pair[1]):
             credentials.append(pair[2])
     for value in (*server.headers.values(), *credentials):
         yield value
