@@ -7,6 +7,8 @@ import pytest
 from ryvna.core.errors import RyvnaError
 from ryvna.service.gateway.config_files import load
 
+from .support.upstreams import list_servers, plain
+
 
 @pytest.fixture
 def folder(installation):
@@ -103,8 +105,8 @@ def test_a_name_in_both_files_is_an_error(folder):
         "~",
         "${{HOME}}",
         ".",
-        "data/",
-        "link",
+        ".{}",
+        "~/link",
         "--root={}",
         "-d{}",
         "{}:/mnt",
@@ -112,9 +114,8 @@ def test_a_name_in_both_files_is_an_error(folder):
     ],
 )
 def test_a_server_that_is_given_the_data_folder_is_refused(folder, monkeypatch, argument):
-    monkeypatch.chdir(folder.parent)
     monkeypatch.setenv("HOME", str(folder.parent))
-    Path("link").symlink_to(folder)
+    (folder.parent / "link").symlink_to(folder)
     assert "data folder" in from_json(folder, command="x", args=[argument.format(folder)]).problem
 
 
@@ -195,3 +196,31 @@ def test_doctor_reports_a_mistake_in_the_settings(installation, folder):
     (finding,) = json.loads(done.stdout)
     assert (done.returncode, finding["level"]) == (1, "problem")
     assert "'prot'" in finding["message"]
+
+
+def test_doctor_tries_each_server(installation, folder):
+    list_servers(folder, good=plain())
+    installation.run("doctor")
+    list_servers(folder, good=plain(), gone={"command": "no-such-program"}, unset={"url": "${UNSET_1}"})
+    done = installation.run("doctor", "--json", check=False)
+    found = {each["subject"]: each for each in json.loads(done.stdout)}
+    assert [found[f"server {name}"]["level"] for name in ("good", "gone", "unset")] == [
+        "ok",
+        "problem",
+        "problem",
+    ]
+    assert "UNSET_1" in found["server unset"]["message"]
+    assert done.returncode == 1
+
+
+def test_a_running_server_takes_up_an_addition_and_its_state_ends_with_it(installation):
+    process = installation.serve()
+    entry = plain()
+    installation.run(
+        "mcp", "add", "one", "--command", entry["command"], *(f"--arg={each}" for each in entry["args"])
+    )
+    looks = (installation.json("mcp", "list")[0] for _ in range(50))
+    assert "mcp__one__echo" in next(each for each in looks if each["state"] == "ready")["tools"]
+    process.kill()
+    process.wait()
+    assert installation.json("mcp", "list")[0]["state"] == "stopped"

@@ -67,9 +67,11 @@ def _gateway(chosen: Settings) -> Iterator[Finding]:
             yield Finding("ok", subject, f"It answers. Tools: {len(state.tools)}.")
         else:
             advice = "Correct its entry, or run doctor with the variables that Ryvna runs with."
-            yield Finding("problem", subject, state.detail, advice)
+            yield Finding("problem", subject, state.detail.rstrip(".") + ".", advice)
         for tool, why in state.left_out:
-            yield Finding("warning", subject, f"{tool} is left out: {why}", "Tell the server's makers.")
+            yield Finding(
+                "warning", subject, f"{tool} is left out: {why.rstrip('.')}.", "Tell the server's makers."
+            )
 
 
 async def _try_all(servers: list[ServerConfig]) -> dict[str, State]:

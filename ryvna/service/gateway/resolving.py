@@ -75,7 +75,7 @@ def refusal(server: ServerConfig, folder: Path) -> str | None:
         if _exposes(argument, folder):
             return (
                 f"Its argument {number} is the data folder, or a folder above or inside it, which would open"
-                " every account's data to it. Give it another folder."
+                " every account's data to it. Give it another folder, by its full path."
             )
     if server.transport != "stdio" and not _VARIABLE.search(server.url) and not _is_web_url(server.url):
         return "Its url is not one such as https://example.org/mcp."
@@ -90,17 +90,10 @@ def _exposes(argument: str, folder: Path) -> bool:
     data = Path(os.path.realpath(folder))
     parts = {argument, argument.partition("=")[2], *re.split("[=,:]", argument)}
     for part in {re.sub(r"^-\w(?=[/~.])", "", each.strip()) for each in parts} - {""}:
-        written = _at_home(part)
-        path = Path(os.path.realpath(written))
-        if data.is_relative_to(path) or (path.is_relative_to(data) and _is_folder(Path(written))):
+        # A program starts in /.
+        path = Path(os.path.realpath("/" / Path(_at_home(part))))
+        if data.is_relative_to(path) or (path.is_relative_to(data) and not path.is_file()):
             return True
-    return False
-
-
-def _is_folder(path: Path) -> bool:
-    """Or one yet to be made. A mere word is neither, even when Ryvna was started in the data folder."""
-    with suppress(OSError):
-        return path.is_dir() or (path.is_absolute() and not path.exists())
     return False
 
 
