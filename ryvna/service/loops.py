@@ -48,7 +48,9 @@ async def running(service: Service) -> AsyncIterator[None]:
             nursery.start_soon(_supervise, send_mail, service)
         try:
             await service.model.refresh()
-            yield
+            async with service.upstreams.running():
+                nursery.start_soon(_supervise, follow_gateway, service)
+                yield
             await _flush(service)
         finally:
             service.writer.close()
@@ -118,6 +120,10 @@ async def follow_model(service: Service) -> None:
 
 async def embed_memories(service: Service) -> None:
     await service.model.embed()
+
+
+async def follow_gateway(service: Service) -> None:
+    await service.upstreams.follow()
 
 
 async def send_mail(service: Service) -> None:
