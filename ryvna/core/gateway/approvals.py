@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ryvna_storage import Transaction
 
 from .. import activity
-from ..errors import Code, RyvnaError, invalid, not_found
+from ..errors import invalid, not_found
 from ..expiry import Expiry
 from ..identity.records import ACCOUNTS, Actor
 from ..ids import digest, new_id
@@ -28,14 +28,13 @@ def find(caller: Actor, request: Request) -> Approval | None:
     return approval if approval and approval.expires_at > caller.now else None
 
 
+def has_room(caller: Actor) -> bool:
+    mine = APPROVALS.scan(caller.tx, (caller.account.id, caller.connection.id))
+    return sum(each.state == "pending" and each.expires_at > caller.now for each in mine) < MOST_PENDING
+
+
 def ask(caller: Actor, request: Request) -> None:
     account, connection_id = caller.account, caller.connection.id
-    mine = APPROVALS.scan(caller.tx, (account.id, connection_id))
-    if sum(each.state == "pending" and each.expires_at > caller.now for each in mine) >= MOST_PENDING:
-        raise RyvnaError(
-            Code.QUOTA_EXCEEDED,
-            f"{MOST_PENDING} of your calls already wait for the owner. Ask them to look at Ryvna.",
-        )
     expires_at = caller.now + LIFETIME
     _save(
         caller, Approval(new_id("apr"), connection_id, _fingerprint(request), request, caller.now, expires_at)
@@ -51,7 +50,7 @@ def current(owner: Actor) -> list[Approval]:
 
 
 def decide(owner: Actor, approval_id: str, decision: Decision) -> None:
-    approval = _require(owner, approval_id)
+    approval = require(owner, approval_id)
     request = approval.request
     if approval.state != "pending":
         raise invalid("That call has already been answered.")
@@ -70,16 +69,17 @@ def decide(owner: Actor, approval_id: str, decision: Decision) -> None:
                 drop(owner.tx, owner.account.id, each)
         activity.record(owner, "tool.permitted", request.tool)
     else:
-        state: Literal["approved", "denied"] = "denied" if decision == "deny" else "approved"
+        state: Literal["approved", "denied"] = "approved" if decision == "once" else "denied"
         _save(owner, replace(approval, state=state, expires_at=owner.now + LIFETIME))
-        activity.record(owner, "tool.denied" if decision == "deny" else "tool.approved", request.tool)
+        activity.record(owner, "tool.approved" if decision == "once" else "tool.denied", request.tool)
 
 
-def take_back(owner: Actor, approval_id: str) -> None:
+def take_back(owner: Actor, approval_id: str) -> Approval:
     """Forget an answer, so that the same call asks again."""
-    approval = _require(owner, approval_id)
+    approval = require(owner, approval_id)
     drop(owner.tx, owner.account.id, approval)
     activity.record(owner, "tool.withdrawn", approval.request.tool)
+    return approval
 
 
 def permissions(owner: Actor) -> list[Permission]:
@@ -103,7 +103,7 @@ def drop_all(tx: Transaction, account_id: str, connection_id: str, server: str) 
         drop(tx, account_id, each)
 
 
-def _require(owner: Actor, approval_id: str) -> Approval:
+def require(owner: Actor, approval_id: str) -> Approval:
     for each in current(owner) if owner.is_owner else ():
         if each.id == approval_id:
             return each

@@ -1,6 +1,7 @@
 """Input that looks destructive raises a call to t3. This catches slips and plain attempts, not disguised ones."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,26 +11,29 @@ from ..errors import invalid
 from .records import Request, Tier
 
 DEFAULT_TIER: Tier = "t2"
-# Input on which a pattern takes longer counts as dangerous.
-_PATIENCE_SECONDS = 1
+TOO_HARD = "input too hard to check"
 
 # The rest of one shell command.
 _ON = r"[^\n;|&]{0,500}?"
 _INTERPRETER = r"(?:(?:ba|z|k|da|fi)?sh|python[\d.]*|perl|ruby|node|iex|invoke-expression)\b"
 _SHELL = rf"(?:sudo\s+(?:-\S+\s+)*)?(?:[\w/]{{0,40}}/)?{_INTERPRETER}"
+_RUN = rf"\b(?:eval\b|source\b|{_INTERPRETER})"
 _DOWNLOAD = r"(?:curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod)\b"
 _DISK = r"/dev/(?:sd|hd|vd|xvd|nvme|mmcblk|disk|mapper)"
 _BUILT_IN = (
-    ("a recursive delete", rf"\brm\b{_ON}\s(?:-[a-z]{{0,9}}r|--recursive)"),
-    ("a recursive delete", rf"\b(?:rd|rmdir|del)\b{_ON}/s\b|\bremove-item\b{_ON}-recurse|\brmtree\b"),
+    ("a recursive delete", rf"\brm\b{_ON}[\s'\"](?:-[a-z]{{0,9}}r|--recursive)"),
+    (
+        "a recursive delete",
+        rf"\b(?:rd|rmdir|del)\b(?:{_ON}\s)?(?:/[a-z])*/s\b|\bremove-item\b{_ON}-recurse|\brmtree\b",
+    ),
     ("a recursive delete", rf"\bfind\b{_ON}\s-(?:delete|exec\s+rm)\b"),
     (
         "dropping or emptying a table",
         r"\bdrop(?:\s|/\*.{0,200}?\*/)+(?:table|database|schema)\b|\btruncate\s+table\b",
     ),
-    ("deleting every row", r"\bdelete\s+from\s+[\w.\"`\[\]]+\s*(?:;|$)"),
+    ("deleting every row", r"\bdelete\s+from\s+[\w.\"`\[\]]+\s*(?:;|$(?!\s*where\b))"),
     ("piping a download to a shell", rf"\b{_DOWNLOAD}[^\n]{{0,2000}}?\|\s*{_SHELL}"),
-    ("piping a download to a shell", rf"(?:[<$]\(|`|\biex\s*\()\s*{_DOWNLOAD}"),
+    ("piping a download to a shell", rf"{_RUN}[^\n]{{0,20}}?(?:\(|(?<=[\s\"])`)\s*{_DOWNLOAD}"),
     ("overwriting a disk", rf"\b(?:mkfs|wipefs)\b|(?:\bof=|>\s*){_DISK}"),
     (
         "discarding work in git",
@@ -45,23 +49,21 @@ class Patterns:
         named = (*_BUILT_IN, *((f"the operator's pattern {each}", each) for each in added))
         self._compiled = [(name, _compile(each)) for name, each in named]
 
-    def assess(self, server: str, tool: str, tier: Tier | None, arguments: dict[str, Any]) -> Request:
-        danger = self._danger(arguments)
+    def assess(
+        self, server: str, tool: str, tier: Tier | None, arguments: dict[str, Any], seconds: float = 2
+    ) -> Request:
+        """Input that takes longer than `seconds` to check counts as dangerous."""
+        danger = self._danger(_as_text(arguments), time.monotonic() + seconds)
         raised: Tier = max(tier or DEFAULT_TIER, "t3" if danger else "t0")
         return Request(server, tool, json.dumps(arguments, sort_keys=True), raised, danger)
 
-    def _danger(self, arguments: dict[str, Any]) -> str | None:
-        keys: list[str] = []
-        values = list(_strings(arguments, keys))
-        # Each by itself, and then in a row both ways, since a command often comes in pieces.
-        pieces = [" ".join(each.split()) for each in values]
-        text = "\n".join([*keys, *values, " ".join(pieces), " ".join(_last_first(arguments))])
+    def _danger(self, text: str, deadline: float) -> str | None:
         for name, pattern in self._compiled:
             try:
-                if pattern.search(text, timeout=_PATIENCE_SECONDS, concurrent=True):
+                if pattern.search(text, timeout=max(deadline - time.monotonic(), 0), concurrent=True):
                     return name
             except TimeoutError:
-                return "input too hard to check"
+                return TOO_HARD
         return None
 
 
@@ -72,7 +74,18 @@ def _compile(pattern: str) -> "regex.Pattern[str]":
         raise invalid(f"{pattern!r} in dangerous_patterns is no regular expression: {error}.") from None
 
 
-def _strings(value: Any, keys: list[str]) -> Iterator[str]:
+def _as_text(arguments: dict[str, Any]) -> str:
+    """Each string by itself, and then all in a row, since a command often comes in pieces.
+
+    The row is also read with the fields backwards, for {"args": ["-r", "x"], "command": "rm"}.
+    """
+    keys: list[str] = []
+    values, backwards = list(_strings(arguments, keys)), _strings(arguments, [], backwards=True)
+    rows = (" ".join(" ".join(each).split()) for each in (values, backwards))
+    return "\n".join(dict.fromkeys([*keys, *values, *rows]))
+
+
+def _strings(value: Any, keys: list[str], backwards: bool = False) -> Iterator[str]:
     waiting = [value]
     while waiting:
         match waiting.pop():
@@ -82,9 +95,4 @@ def _strings(value: Any, keys: list[str]) -> Iterator[str]:
                 waiting += reversed(items)
             case dict() as fields:
                 keys += fields
-                waiting += reversed(fields.values())
-
-
-def _last_first(arguments: dict[str, Any]) -> Iterator[str]:
-    """As in {"args": ["-r", "x"], "command": "rm"}."""
-    return _strings(list(arguments.values())[::-1], [])
+                waiting += fields.values() if backwards else reversed(fields.values())

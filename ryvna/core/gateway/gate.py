@@ -9,7 +9,7 @@ from . import approvals, grants
 from .records import PERMISSIONS, Request
 
 # Refusals are returned and not raised, so that their entry in the activity is kept.
-Verdict = Literal["run", "wait", "denied", "forbidden"]
+Verdict = Literal["run", "wait", "denied", "forbidden", "crowded"]
 
 
 def no_such_tool() -> RyvnaError:
@@ -29,6 +29,10 @@ def admit(caller: Actor, request: Request) -> Verdict:
     return verdict
 
 
+def note_unavailable(caller: Actor, server: str) -> None:
+    activity.record(caller, "tool.unavailable", server)
+
+
 def _judge(caller: Actor, request: Request) -> Verdict:
     if request.tier == "t4":
         return "forbidden"
@@ -45,5 +49,7 @@ def _judge(caller: Actor, request: Request) -> Verdict:
             approvals.drop(caller.tx, caller.account.id, approval)
         return "run"
     if approval is None:
+        if not approvals.has_room(caller):
+            return "crowded"
         approvals.ask(caller, request)
     return "wait"

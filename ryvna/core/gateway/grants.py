@@ -15,8 +15,11 @@ def is_grantable(connection: Connection) -> bool:
 
 def servers_of(tx: Transaction, connection: Connection) -> list[str]:
     """None while it is read-only, which reconnecting can make it."""
-    granted = GRANTS.scan(tx, (connection.account_id, connection.id))
-    return [each.server for each in granted] if is_grantable(connection) else []
+    return recorded_for(tx, connection) if is_grantable(connection) else []
+
+
+def recorded_for(tx: Transaction, connection: Connection) -> list[str]:
+    return [each.server for each in GRANTS.scan(tx, (connection.account_id, connection.id))]
 
 
 def grant(actor: Actor, connection_id: str, server: str) -> None:
@@ -41,8 +44,8 @@ def ungrant(actor: Actor, connection_id: str, server: str) -> bool:
 
 
 def end_for_connection(tx: Transaction, connection: Connection) -> None:
-    for each in list(GRANTS.scan(tx, (connection.account_id, connection.id))):
-        _end(tx, connection.account_id, connection.id, each.server)
+    for server in recorded_for(tx, connection):
+        _end(tx, connection.account_id, connection.id, server)
 
 
 def end_for_server(tx: Transaction, server: str) -> None:

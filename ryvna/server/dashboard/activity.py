@@ -111,7 +111,10 @@ def _contact(owner: Actor, conversation_id: str) -> Mention:
 
 def _tool(owner: Actor, subject: str) -> Mention:
     name, _, connection_id = subject.partition(" ")
-    return Mention(f"the server {name} for {who(owner, connection_id).text}" if connection_id else name)
+    if not connection_id:
+        return Mention(name)
+    holder = who(owner, connection_id)
+    return Mention(f"Access for {holder.text} to the server {name}", holder.url)
 
 
 # By the first word of an action: its icon, and how to speak of its subject.

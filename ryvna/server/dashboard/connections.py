@@ -14,6 +14,7 @@ from ...core.wake import targets
 from ..pages import visitor
 from ..pages.context import field
 from ..pages.rendering import page, redirect
+from . import approvals
 from . import connection_keys as keys
 from .connection_cards import assistants, card, card_of, namesakes
 
@@ -59,6 +60,7 @@ async def show(connection_id: str, error: RyvnaError | None = None) -> quart.Res
             "exchanges": exchanges.recent(owner, connection_id, EXCHANGES_SHOWN),
             "ping": exchanges.fate_of(owner, connection_id, query.get("ping", "")[:100]),
             "wake_target": targets.of(owner, connection_id),
+            "tools": approvals.standing(owner, shown.connection),
             "heads": [mailbox.head(owner.tx, box) for box in (connection_id, owner.account.id)],
         }
 

@@ -15,7 +15,7 @@ from ...service.urls import MCP_PATH
 from ..pages import visitor
 from ..pages.context import arrival, site
 from ..pages.rendering import page
-from . import activity, connection_cards
+from . import activity, approvals, connection_cards
 from .connection_cards import Card, card
 
 CHART_DAYS = 14
@@ -34,6 +34,7 @@ async def home() -> quart.Response:
         oauth=issuer_at(origin) is not None,
         oauth_home=issuer_at(site().service.settings.public_url or origin),
         shown=SHOWN,
+        answered=quart.request.args.get("answered"),
         **visitor.read(_overview),
     )
 
@@ -42,6 +43,7 @@ def _overview(owner: Call) -> dict[str, Any]:
     assistants, used = _assistants(owner), quotas.usage_of(owner.tx, owner.account.id)
     contacts = list(CONTACTS.scan(owner.tx, (owner.account.id,)))
     return {
+        "approvals": approvals.waiting(owner, SHOWN),
         "assistants": assistants,
         "used": used,
         "active": connections.count_active(owner),

@@ -8,6 +8,7 @@ import trio
 
 from ...core.errors import Code, RyvnaError
 from ...core.gateway import approvals, gate, grants
+from ...core.gateway.danger import TOO_HARD
 from ...core.gateway.records import Request
 from ..pipeline import Caller, Pipeline
 from ..service import Service
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from .upstream import Upstream
 
 APPROVAL_WAIT = timedelta(seconds=20)
-# Up to this size, looking for dangerous patterns takes under a millisecond.
-_QUICK_CHARACTERS = 1000
+# Small input is checked for dangerous patterns on the event loop, unless that proves slow.
+_QUICK_CHARACTERS, _QUICK_SECONDS = 1000, 0.002
 
 _REFUSALS = {
     "forbidden": (
@@ -29,6 +30,10 @@ _REFUSALS = {
     "denied": (
         Code.APPROVAL_DENIED,
         "The owner denied this call, and it was not run. Do not try it another way.",
+    ),
+    "crowded": (
+        Code.QUOTA_EXCEEDED,
+        f"{approvals.MOST_PENDING} of your calls already wait for the owner. Ask them to look at Ryvna.",
     ),
     "wait": (
         Code.APPROVAL_PENDING,
@@ -52,6 +57,7 @@ class Gateway:
         while True:
             # First, so that no approval is spent on a server that is down.
             upstream = await self._reach(caller, name)
+            arguments = _as_meant(arguments, upstream.tools[name].listing)
             request = await self._assess(upstream, name, arguments)
             verdict = await self._pipeline.write(caller, partial(gate.admit, request=request))
             if verdict == "run":
@@ -66,7 +72,11 @@ class Gateway:
         if upstream is None:
             raise gate.no_such_tool()
         self._pipeline.read(caller, partial(gate.require_grant, server=upstream.config.name))
-        await upstream.ready()
+        try:
+            await upstream.ready()
+        except RyvnaError:
+            await self._pipeline.write(caller, partial(gate.note_unavailable, server=upstream.config.name))
+            raise
         if name not in upstream.tools:
             raise gate.no_such_tool()
         return upstream
@@ -74,8 +84,16 @@ class Gateway:
     async def _assess(self, upstream: "Upstream", name: str, arguments: dict[str, Any]) -> Request:
         config, patterns = upstream.config, self._service.upstreams.patterns
         assess = partial(patterns.assess, config.name, name, config.tier_override, arguments)
-        return assess() if len(str(arguments)) <= _QUICK_CHARACTERS else await trio.to_thread.run_sync(assess)
+        if len(str(arguments)) <= _QUICK_CHARACTERS and (quick := assess(_QUICK_SECONDS)).danger != TOO_HARD:
+            return quick
+        return await trio.to_thread.run_sync(assess)
 
     def _is_pending(self, caller: Caller, request: Request) -> bool:
         approval = self._pipeline.read(caller, partial(approvals.find, request=request))
         return approval is not None and approval.state == "pending"
+
+
+def _as_meant(arguments: dict[str, Any], listing: dict[str, Any]) -> dict[str, Any]:
+    """Without what Gemini CLI adds to every tool, which may differ when it repeats an approved call."""
+    declared = listing["inputSchema"]["properties"]
+    return {key: value for key, value in arguments.items() if key != "wait_for_previous" or key in declared}
