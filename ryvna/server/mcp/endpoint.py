@@ -20,7 +20,7 @@ class McpEndpoint:
     def __init__(self, pipeline: Pipeline, gateway: Gateway) -> None:
         self._pipeline = pipeline
         self._sdk = Sdk(pipeline, gateway)
-        self._shortcut = Shortcut(pipeline, self._sdk.server)
+        self._shortcut = Shortcut(pipeline, gateway, self._sdk.server)
 
     def running(self) -> AbstractAsyncContextManager[None]:
         return self._sdk.manager.run()

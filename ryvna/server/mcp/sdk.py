@@ -7,19 +7,20 @@ from functools import partial
 from typing import Any, get_args
 
 import mcp_types
-import msgspec
 from mcp.server import Server
 from mcp.server.caching import CacheableMethod, CacheHint
 from mcp.server.context import ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from ... import __version__
-from ...core.errors import Code, RyvnaError
+from ...core.errors import RyvnaError
 from ...service.gateway.calls import Gateway
 from ...service.pipeline import Caller, Pipeline
 from ..exchange import Message, Request, Response
-from .tools import INSTRUCTIONS, TOOLS, as_tool_error, call_tool, tools_for
+from .relay import as_result, relay
+from .tools import INSTRUCTIONS, TOOLS, call_tool, tools_for
 
 # A connection's tools change only when it is reconnected, or with the gateway's servers.
 _FRESH = CacheHint(ttl_ms=60_000, scope="private")
@@ -86,22 +87,9 @@ class Sdk:
     ) -> Any:
         with _visit(context) as caller:
             if operation := TOOLS.get(params.name):
-                return _result(*await call_tool(self._pipeline, caller, operation, params.arguments))
-            try:
-                return await self._gateway.call(caller, params.name, params.arguments or {})
-            except Exception as error:
-                if isinstance(error, RyvnaError) and error.code is Code.NOT_FOUND:
-                    problem = f"Unknown tool {params.name[:80]!r}. List the tools again."
-                    raise MCPError(mcp_types.INVALID_PARAMS, problem) from None
-                return _result(as_tool_error(error), True)
-
-
-def _result(envelope: bytes, failed: bool) -> mcp_types.CallToolResult:
-    return mcp_types.CallToolResult(
-        content=[mcp_types.TextContent(type="text", text=envelope.decode())],
-        structured_content=msgspec.json.decode(envelope),
-        is_error=failed,
-    )
+                return as_result(*await call_tool(self._pipeline, caller, operation, params.arguments))
+            modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
+            return await relay(self._gateway, caller, params.name, params.arguments, modern)
 
 
 async def _none_of(kind: str, context: object, params: object) -> Any:

@@ -4,23 +4,28 @@ Whatever raises the least doubt is left to the SDK, whose own helpers judge the 
 requests both ways and compares the answers.
 """
 
+import re
 from functools import lru_cache
 from typing import Any, Literal
 
 import mcp_types
 import msgspec
 from mcp.server import Server
+from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
-from mcp_types.methods import validate_client_request
+from mcp_types.methods import serialize_server_result, validate_client_request
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
+from ...service.gateway.calls import Gateway
 from ...service.pipeline import Caller, Pipeline
 from ..exchange import Request, Response
+from .relay import relay
 from .tools import TOOLS, call_tool
 
 _NO_META = msgspec.Raw()
 # Larger ones are rare, and would make the cache of verdicts heavy.
 _LARGEST_META = 4096
+_GATEWAY_NAME = re.compile(r"mcp__\w{1,64}")
 
 
 class _Params(msgspec.Struct, forbid_unknown_fields=True):
@@ -45,10 +50,10 @@ _ANSWER = (
 
 
 class Shortcut:
-    def __init__(self, pipeline: Pipeline, server: Server[Any]) -> None:
-        self._pipeline = pipeline
-        stamp = _encode({mcp_types.SERVER_INFO_META_KEY: server.server_info_stamp})
-        self._modern_fields = b',"resultType":"complete","_meta":' + stamp
+    def __init__(self, pipeline: Pipeline, gateway: Gateway, server: Server[Any]) -> None:
+        self._pipeline, self._gateway = pipeline, gateway
+        self._stamp = {mcp_types.SERVER_INFO_META_KEY: server.server_info_stamp}
+        self._modern_fields = b',"resultType":"complete","_meta":' + _encode(self._stamp)
 
     async def answer(self, request: Request, caller: Caller, body: bytes) -> Response | None:
         try:
@@ -58,27 +63,42 @@ class Shortcut:
         params, headers = message.params, request.headers
         operation = TOOLS.get(params.name)
         if (
-            operation is None
+            (operation is None and not _GATEWAY_NAME.fullmatch(params.name))
             or len(headers) != len(request.scope["headers"])
             or len(params.meta) > _LARGEST_META
         ):
             return None
-        era = _era(params.name, bytes(params.meta), *map(headers.get, _JUDGED_HEADERS))
-        if era is None:
+        version = _version(params.name, bytes(params.meta), *map(headers.get, _JUDGED_HEADERS))
+        if version is None:
             return None
+        modern = version not in HANDSHAKE_PROTOCOL_VERSIONS
+        if operation is None:
+            return await self._relay(caller, message, version, modern)
         answer, failed = await call_tool(self._pipeline, caller, operation, params.arguments)
-        text, more = _encode(answer.decode()), self._modern_fields if era == "modern" else b""
+        text, more = _encode(answer.decode()), self._modern_fields if modern else b""
         return Response(
             200, _ANSWER % (_encode(message.id), text, answer, b"true" if failed else b"false", more)
         )
+
+    async def _relay(self, caller: Caller, message: _ToolCall, version: str, modern: bool) -> Response:
+        reply = {"jsonrpc": "2.0", "id": message.id}
+        try:
+            result = await relay(self._gateway, caller, message.params.name, message.params.arguments, modern)
+        except MCPError as refusal:
+            return Response(200, _encode(reply | {"error": refusal.error.model_dump(exclude_none=True)}))
+        whole = result.model_dump(by_alias=True, mode="json", exclude_none=True)
+        shaped = serialize_server_result("tools/call", version, whole)
+        if modern:
+            shaped["_meta"] = shaped.get("_meta", {}) | self._stamp
+        return Response(200, _encode(reply | {"result": shaped}))
 
 
 _JUDGED_HEADERS = (b"accept", b"content-type", b"mcp-protocol-version", b"mcp-method", b"mcp-name")
 
 
 @lru_cache(maxsize=256)
-def _era(name: str, meta: bytes, *values: bytes | None) -> Literal["legacy", "modern"] | None:
-    """The protocol era of a call with these headers and `_meta`, or None if the SDK might object to it."""
+def _version(name: str, meta: bytes, *values: bytes | None) -> str | None:
+    """The revision of a call with these headers and `_meta`, or None if the SDK might object to it."""
     pairs = zip(_JUDGED_HEADERS, values, strict=True)
     headers = {key.decode(): value.decode("latin-1") for key, value in pairs if value is not None}
     accepted = {kind.partition(";")[0].strip() for kind in headers.get("accept", "").split(",")}
@@ -96,4 +116,4 @@ def _era(name: str, meta: bytes, *values: bytes | None) -> Literal["legacy", "mo
         mcp_types.CallToolRequestParams.model_validate(params, by_name=False)
     except (ValueError, RecursionError):
         return None
-    return "modern" if modern else "legacy"
+    return version
