@@ -1,23 +1,30 @@
-"""An MCP server on the SDK: `echo_server.py` for stdio, or `echo_server.py streamable-http|sse`, which prints a port."""
+"""An MCP server on the SDK: on stdio, or with the argument "streamable-http" or "sse" on a port that it prints."""
 
 import socket
 import sys
 
 import uvicorn
 from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp_types import CallToolResult, TextContent
 
 server = MCPServer("echo", log_level="ERROR")
 
 
 @server.tool()
-def echo(text: str) -> str:
+def echo(text: str, times: int = 1) -> str:
     """Say it back."""
-    return text
+    return text * times
 
 
 @server.tool()
 def picture():
     return Image(data=b"not much of a picture", format="png")
+
+
+@server.tool()
+def numbers() -> CallToolResult:
+    """Only the modern era allows structured content that is no object."""
+    return CallToolResult(content=[TextContent(text="[1, 2]")], structured_content=[1, 2])
 
 
 @server.tool()

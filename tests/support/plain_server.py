@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 QUIRK = os.environ.get("QUIRK")
 NAMES = "echo reply error about crash hang pair print flood grow ask spawn"
@@ -29,7 +30,7 @@ def say(number, text):
 
 def call(number, name, arguments):
     if "CALLS" in os.environ:
-        with open(os.environ["CALLS"], "a") as calls:
+        with Path(os.environ["CALLS"]).open("a") as calls:
             print(json.dumps([name, arguments]), file=calls)
     match name:
         case "echo":
@@ -39,7 +40,7 @@ def call(number, name, arguments):
         case "error":
             send(id=number, error=arguments)
         case "about":
-            say(number, json.dumps({"pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ)}))
+            say(number, json.dumps({"pid": os.getpid(), "cwd": str(Path.cwd()), "env": dict(os.environ)}))
         case "crash":
             os._exit(3)
         case "hang":

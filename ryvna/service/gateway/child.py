@@ -50,6 +50,7 @@ async def running(config: ServerConfig) -> AsyncIterator[trio.Process]:
                 cwd="/",
                 start_new_session=True,
             )
+        assert process
         yield process
     finally:
         with trio.CancelScope(shield=True):

@@ -76,6 +76,8 @@ class Upstream:
             self._ended.set()
 
     def stop(self) -> None:
+        if self._session:
+            self._session.link.end("was stopped")
         self._scope.cancel()
 
     async def listings(self) -> list[dict[str, Any]]:
@@ -133,7 +135,7 @@ class Upstream:
             self._failures += 1
             if not was_up or pause > 1:
                 self._settled.set()
-            await (trio.sleep_forever() if self.config.problem else trio.sleep(pause))
+            await trio.sleep(float("inf") if self.config.problem else pause)
 
     async def _serve(self, session: Session) -> None:
         def publish() -> None:

@@ -11,7 +11,7 @@ import trio
 from ryvna_storage import Transaction
 
 from ...core import activity
-from ...core.errors import RyvnaError
+from ...core.errors import RyvnaError, invalid
 from ...core.gateway import grants
 from ...core.gateway.danger import Patterns
 from ...core.gateway.records import GRANTS
@@ -57,11 +57,10 @@ class Upstreams:
         """On the way out, every subprocess has ended."""
         async with trio.open_nursery() as self._children:
             self._apply()
-            await self._record()
+            await self._try_to_record()
             yield
             self._stop()
-        with suppress(RyvnaError, OSError):
-            await self._record()
+        await self._try_to_record()
 
     async def follow(self) -> None:
         """Take up changed files and record changed states, until the server closes."""
@@ -91,7 +90,10 @@ class Upstreams:
         return stamps
 
     def _load(self) -> None:
-        config = config_files.load(self._service.settings.folder)
+        try:
+            config = config_files.load(self._service.settings.folder)
+        except OSError as error:
+            raise invalid(f"Cannot read {error.filename}: {error.strerror}.") from None
         self.patterns = Patterns(config.dangerous_patterns)
         self._listed: dict[str, ServerConfig] = {}
         owners: dict[str, str] = {}
@@ -133,6 +135,13 @@ class Upstreams:
     def _changed(self) -> None:
         self._unrecorded = True
         self._service.wakeups.announce((_TOPIC,))
+
+    async def _try_to_record(self) -> None:
+        """A full disk must prevent neither a start nor a stop."""
+        try:
+            await self._record()
+        except Exception:
+            log.exception("The states of the gateway's servers could not be recorded")
 
     async def _record(self) -> None:
         self._unrecorded = False
