@@ -38,6 +38,7 @@ if len(sys.argv) == 1:
     server.run()
 else:
     listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(listener.getsockname()[1], flush=True)
     app = server.sse_app() if sys.argv[1] == "sse" else server.streamable_http_app()
     uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
