@@ -1,23 +1,18 @@
 """Admin: the gateway's servers, and who is granted each. Servers themselves are listed only by the operator."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import quart
-from msgspec.structs import replace
 
 from ...core.calls.call import Call
 from ...core.errors import RyvnaError, not_found
 from ...core.gateway import grants
 from ...core.gateway.danger import DEFAULT_TIER
-from ...core.gateway.states import State
 from ...core.identity import administration, connections
 from ...core.identity.records import Connection
 from ..pages import visitor
 from ..pages.context import field, site
 from ..pages.rendering import page, redirect
-
-if TYPE_CHECKING:
-    from ...service.gateway.upstream import Upstream
 
 blueprint = quart.Blueprint("admin_tools", __name__, url_prefix="/admin/tools")
 
@@ -34,7 +29,7 @@ async def show(error: RyvnaError | None = None) -> quart.Response:
     candidates, upstreams = visitor.read(_candidates), site().service.upstreams
     # The template is not given the configuration, which holds secrets.
     servers = [
-        (name, each.config.transport, each.config.tier_override, _without_command(each))
+        (name, each.config.transport, each.config.tier_override, each.state)
         for name, each in sorted(upstreams.servers.items())
     ]
     return page(
@@ -65,12 +60,6 @@ async def change(action: str) -> quart.Response:
     except RyvnaError as error:
         return await show(error)
     return redirect(f"/admin/tools?done={action}")
-
-
-def _without_command(upstream: "Upstream") -> State:
-    """A failure to start names the program, which is for the operator's eyes."""
-    state = upstream.state
-    return replace(state, detail=state.detail.replace(f": {upstream.config.command}: ", ": "))
 
 
 def _candidates(admin: Call) -> list[Candidate]:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 import anyio
@@ -23,7 +24,7 @@ async def over_stdio(link: Link) -> AsyncIterator[tuple[Any, Any]]:
         try:
             process = await stack.enter_async_context(child.running(link.config))
         except OSError as error:
-            link.end(f"could not be started: {link.config.command}: {error.strerror}")
+            link.end(f"could not be started: {PurePath(link.config.command).name}: {error.strerror}")
             raise
         link.answered = True
         deliver, incoming = anyio.create_memory_object_stream[SessionMessage]()

@@ -95,9 +95,6 @@ class Upstream:
         session, tool = self._live_session(), self.tools.get(name)
         if tool is None:
             raise gate.no_such_tool()
-        if "wait_for_previous" not in tool.listing["inputSchema"]["properties"]:
-            # Gemini CLI adds this to every tool.
-            arguments = {key: value for key, value in arguments.items() if key != "wait_for_previous"}
         self.calls_in_flight += 1
         try:
             return await session.call(tool.original_name, arguments)
