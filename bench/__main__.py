@@ -14,6 +14,7 @@ import msgspec
 from . import machine, servers, tables
 from .command import measure_command
 from .errors import BenchError
+from .gateway import measure_gateway, measure_hung
 from .imports import measure_import
 from .interfaces import REVISIONS, Interface, Mcp, Rest
 from .load import Load
@@ -43,6 +44,8 @@ _FIGURES = {
     "waiting": measure_waiting,
     "notices": measure_notices,
     "import": measure_import,
+    "gateway": measure_gateway,
+    "hung": measure_hung,
 }
 
 
@@ -95,7 +98,7 @@ def main(
         raise click.UsageError(f"{min(named)} cannot be measured with --url.")
     chosen = set(paths) or {*SCENARIOS, *_FIGURES, "meaning"} - (on_own_store if url else set())
     if sys.platform != "linux":
-        chosen -= {"transfer", "flood", "pages", "channel", "idle_receiver", "waiting", "meaning"}
+        chosen -= {"transfer", "flood", "pages", "channel", "idle_receiver", "waiting", "hung", "meaning"}
     try:
         options = Options(clients, seconds, rounds, memories, contacts, mebibytes)
         report = _run(chosen, over, revision, options, url, model)

@@ -44,8 +44,7 @@ class Mcp:
         self._revision = revision
 
     def request(self, call: Call) -> bytes:
-        tool = f"ryvna_{call.operation}"
-        params: Data = {"name": tool, "arguments": call.arguments}
+        tool = call.operation if call.operation.startswith("mcp__") else f"ryvna_{call.operation}"
         headers = {
             "Authorization": f"Bearer {call.key}",
             "Accept": "application/json, text/event-stream",
@@ -54,13 +53,18 @@ class Mcp:
         }
         if self._revision >= _FIRST_WITHOUT_HANDSHAKE:
             headers |= {"Mcp-Method": "tools/call", "Mcp-Name": tool}
+        return self._load.request("POST", "/api/mcp", headers, self.message(call, tool))
+
+    def message(self, call: Call, tool: str) -> bytes:
+        params: Data = {"name": tool, "arguments": call.arguments}
+        if self._revision >= _FIRST_WITHOUT_HANDSHAKE:
             params["_meta"] = {
                 "io.modelcontextprotocol/protocolVersion": self._revision,
                 "io.modelcontextprotocol/clientCapabilities": {},
                 "io.modelcontextprotocol/clientInfo": {"name": "ryvna-bench", "version": "1"},
             }
         message = {"jsonrpc": "2.0", "id": call.number, "method": "tools/call", "params": params}
-        return self._load.request("POST", "/api/mcp", headers, msgspec.json.encode(message))
+        return msgspec.json.encode(message)
 
     def data(self, call: Call, answer: Answer) -> Data:
         match _decode(answer.body):

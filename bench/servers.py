@@ -14,6 +14,7 @@ from math import ceil
 from pathlib import Path
 
 from ryvna.core.contacts import relations
+from ryvna.core.gateway import grants as server_grants
 from ryvna.core.identity import accounts, connections, credentials, passwords, sessions
 from ryvna.core.identity.records import Actor, as_owner
 from ryvna.core.identity.scopes import FULL_ACCESS
@@ -103,6 +104,13 @@ def set_webhook(folder: Path, keys: Iterable[str], url: str | None) -> None:
                 targets.choose(owner, holder.connection.id, "webhook", url, trusted=True)
             else:
                 targets.clear(owner, holder.connection.id)
+
+
+def grant(folder: Path, key: str, server: str) -> None:
+    """What `ryvna mcp grant` does, for the connection of that key."""
+    with open_store(folder / "data") as store, store.write() as tx:
+        holder = credentials.look_up(tx, digest(key))
+        server_grants.grant(as_owner(tx, datetime.now(UTC), holder.account), holder.connection.id, server)
 
 
 def _account(tx: Transaction, handle: str) -> Actor:

@@ -60,7 +60,10 @@ def test_a_run_reports_every_path_over_both_interfaces():
     assert figures["oauth_ratio"]["met"] == (figures["oauth_ratio"]["value"] <= 1.05)
     for target in ("dead", "hanging", "healthy"):
         assert figures[f"notices_{target}"]["value"] > 0 and figures[f"notices_delay_{target}"]["value"] > 0
+    assert figures["gateway_added"]["met"] == (figures["gateway_added"]["value"] <= 5)
+    assert figures["gateway_direct"]["value"] > 0 and figures["gateway_at_once"]["value"] >= 100
     if sys.platform == "linux":
+        assert figures["hung_ready"]["value"] > 0 and figures["hung_inbox"]["value"] > 0
         assert figures["channel_ratio"]["met"] == (figures["channel_ratio"]["value"] <= 10)
         assert figures["waiting_ratio"]["met"] == (figures["waiting_ratio"]["value"] <= 1.1)
         assert figures["waiting_memory"]["value"] > 0 and figures["waiting_memory"]["met"]

@@ -26,9 +26,9 @@ def claude(request):
     return _claude_says(request, name, call[1])
 
 
-def claude_on_the_channel(request):
-    """Asks the channel who it is, and stops."""
-    return _claude_says(request, None if _claude_turn(request) else "mcp__ryvna-channel__ryvna_account")
+def claude_calling(tool, **arguments):
+    """Calls one tool, and stops."""
+    return lambda request: _claude_says(request, None if _claude_turn(request) else tool, arguments)
 
 
 def _claude_turn(request):

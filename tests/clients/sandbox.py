@@ -15,6 +15,8 @@ PROGRAMS = {
     "codex": ".bin/codex",
     "gemini": ".bin/gemini",
     "conformance": ".bin/conformance",
+    "mcp-server-everything": ".bin/mcp-server-everything",
+    "mcp-server-filesystem": ".bin/mcp-server-filesystem",
 }
 
 

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from .assistants import ClaudeCode
-from .models import claude_on_the_channel, scripted_model
+from .models import claude_calling, scripted_model
 from .sandbox import INSTALLED
 
 pytestmark = pytest.mark.clients
@@ -23,7 +23,7 @@ def test_claude_code_loads_the_channel_and_gives_its_tools_to_the_model(owner, i
     installation.run("channel", "login", "--url", owner.url, "--key-stdin", *profile, input=made["api_key"])
     saved = installation.json("channel", "print-config", "--out", str(sandbox.home / "mcp.json"), *profile)
 
-    with scripted_model(claude_on_the_channel) as model:
+    with scripted_model(claude_calling("mcp__ryvna-channel__ryvna_account")) as model:
         ClaudeCode(sandbox, model.url)
         sandbox.environment["ENABLE_TOOL_SEARCH"] = "false"  # Otherwise the model gets only their names.
         launch = saved["command"].replace("--resume", "-p Go")
