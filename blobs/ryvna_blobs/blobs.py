@@ -6,12 +6,17 @@ into place and its folder synced: after a crash it is there whole or not at all.
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 from zlib_ng.zlib_ng import crc32
 
+from ryvna_storage import disk
+
 CHUNK_BYTES = 64 * 1024
 _CHECKSUM_BYTES = 4
+_PIECE_BYTES = 8 * CHUNK_BYTES
 
 
 class BlobDamaged(Exception):
@@ -50,7 +55,7 @@ class BlobWriter:
         self._file.flush()
         os.fsync(self._file.fileno())
         self._partial.rename(self._final)
-        _sync_folder(self._final.parent)
+        disk.sync(self._final.parent)
 
     def close(self) -> None:
         self._partial.unlink(missing_ok=True)
@@ -60,23 +65,23 @@ class BlobWriter:
 class Blobs:
     """A folder of blobs. Names come from the program, never from its users."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, *, create: bool = True) -> None:
+        self.folder = folder
         self._partial = folder / "partial"
-        if not self._partial.exists():
+        if create and not self._partial.exists():
             folder.mkdir(mode=0o700, exist_ok=True)
             self._partial.mkdir(mode=0o700, exist_ok=True)
-            _sync_folder(folder.parent)
+            disk.sync(folder.parent)
 
     def create(self, name: str) -> BlobWriter:
-        return BlobWriter(self._partial / name, self._folder / name)
+        return BlobWriter(self._partial / name, self.folder / name)
 
     def read(self, name: str, size: int, start: int, stop: int) -> bytes:
         """The checked bytes from `start` to `stop` of a blob that holds `size` of them."""
         first, beyond = start // CHUNK_BYTES, -(-stop // CHUNK_BYTES)
         offset = first * CHUNK_BYTES
         try:
-            with (self._folder / name).open("rb") as file:
+            with (self.folder / name).open("rb") as file:
                 data = os.pread(file.fileno(), min(beyond * CHUNK_BYTES, size) - offset, offset)
                 file.seek(size + first * _CHECKSUM_BYTES)
                 stored = file.read((beyond - first) * _CHECKSUM_BYTES)
@@ -89,20 +94,40 @@ class Blobs:
             raise BlobDamaged(name)
         return data[start - offset : stop - offset]
 
+    def pieces(self, name: str, size: int) -> Iterator[bytes]:
+        """All of a blob, checked."""
+        for start in range(0, size or 1, _PIECE_BYTES):
+            yield self.read(name, size, start, min(start + _PIECE_BYTES, size))
+
+    def is_intact(self, name: str, size: int) -> bool:
+        try:
+            for _ in self.pieces(name, size):
+                pass
+        except BlobDamaged:
+            return False
+        return True
+
+    def take(self, source: "Blobs", name: str, size: int) -> bool:
+        """Copy a blob from another folder. If it is damaged there, nothing changes here and this is false."""
+        try:
+            with closing(self.create(name)) as copy:
+                for piece in source.pieces(name, size):
+                    copy.write(piece)
+                copy.commit()
+        except BlobDamaged:
+            return False
+        return True
+
+    def names(self) -> Iterator[str]:
+        with os.scandir(self.folder) as entries:
+            yield from (entry.name for entry in entries if entry.is_file())
+
     def remove(self, names: list[str]) -> None:
         for name in names:
-            (self._folder / name).unlink(missing_ok=True)
-        _sync_folder(self._folder)
+            (self.folder / name).unlink(missing_ok=True)
+        disk.sync(self.folder)
 
     def discard_partial(self) -> None:
         """Remove what a crash left half written. Only for a process that knows no other is writing."""
         for path in self._partial.iterdir():
             path.unlink()
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from ryvna_storage import StoreError, Transaction
 from ..core.identity import accounts, connections
 from ..core.identity.records import Actor, as_owner
 from ..service.folder import open_store
-from ..service.settings import Settings, load_settings
+from ..service.settings import Settings, data_folder, load_settings
 
 data_dir_option = click.option(
     "--data-dir",
@@ -23,10 +24,14 @@ data_dir_option = click.option(
 )
 
 
-def settings(**flags: Any) -> Settings:
+def chosen_folder() -> Path:
+    """Found without reading the settings in it, which may be what is broken."""
     context = click.get_current_context()
-    data_dir = context.meta.get("data_dir") or context.find_root().params["data_dir"]
-    return load_settings(data_dir=data_dir, **flags)
+    return data_folder(context.meta.get("data_dir") or context.find_root().params["data_dir"])
+
+
+def settings(**flags: Any) -> Settings:
+    return load_settings(data_dir=str(chosen_folder()), **flags)
 
 
 @contextmanager

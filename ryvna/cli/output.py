@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -52,6 +52,22 @@ def progress_bar(label: str, *, in_bytes: bool = True) -> Iterator[Callable[[int
     ) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def steps(in_bytes: bool = True) -> Iterator[Callable[[str, int, int], None]]:
+    """A progress bar for each step of a job in turn. One with a total of 0 only shows that it is at work."""
+    with ExitStack() as stack:
+        bars: dict[str, Callable[[int, int], None]] = {}
+
+        def show(step: str, done: int, total: int) -> None:
+            if step not in bars:
+                stack.close()
+                bars[step] = stack.enter_context(progress_bar(step, in_bytes=in_bytes))
+            if total:
+                bars[step](done, total)
+
+        yield show
 
 
 def byte_size(size: float) -> str:

@@ -1,5 +1,6 @@
 """Importing a capability declares its tables and operations. This is the list of them all."""
 
+from . import backups
 from .calls.operation import DECLARED, Operation
 from .contacts import reading as contact_reading
 from .contacts import writing as contact_writing
@@ -17,7 +18,7 @@ __all__ = ["OPERATIONS", "SCHEMA"]
 # In the order that clients are shown their tools.
 _CAPABILITIES = (
     (profile, pairing, codes, memory),
-    (links, openid, passwords, states),
+    (links, openid, passwords, states, backups),
     (directory, direct_send, direct_read, listening),
     (contact_writing, contact_reading),
     (saving, uploads, reading, text_pages, trash, sharing, imported_files),

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from ryvna_blobs import Blobs
-from ryvna_storage import Store
+from ryvna_storage import Store, disk
 
 from ..core import erasure
 from ..core.files import removal
@@ -11,12 +11,13 @@ from ..core.files import removal
 BLOBS_PER_STEP = 100
 
 
-def remove_some_blobs(store: Store, blobs: Blobs) -> bool:
-    """Whether there were any. This blocks."""
+def remove_some_blobs(store: Store, blobs: Blobs, wait: bool = True) -> bool:
+    """Whether there were any. This blocks. During a backup it waits, or else raises BlockingIOError."""
     with store.read() as tx:
         batch = list(islice(removal.DOOMED.scan(tx), BLOBS_PER_STEP))
     if batch:
-        blobs.remove([doomed.blob for doomed in batch])
+        with disk.locked(blobs.folder, wait=wait):
+            blobs.remove([doomed.blob for doomed in batch])
         with store.exclusive() as tx:
             for doomed in batch:
                 removal.note_removed(tx, doomed)

@@ -134,8 +134,7 @@ class Export:
                 text = TEXTS.require(tx, (version.id,))
             yield text
             return
-        for start in range(0, version.size, _PIECE_BYTES):
-            yield self._blobs.read(version.blob, version.size, start, min(start + _PIECE_BYTES, version.size))
+        yield from self._blobs.pieces(version.blob, version.size)
 
     def _is_intact(self, version: Version) -> bool:
         """Checked beforehand, since an entry that has begun cannot be taken back."""

@@ -14,6 +14,7 @@ from ..core.files import removal
 from ..core.identity.connections import LAST_USED
 from ..core.messages import leases
 from . import cleanup
+from .backups import daily
 from .notices import deliver_notices
 from .service import Service
 
@@ -44,6 +45,8 @@ async def running(service: Service) -> AsyncIterator[None]:
             embed_memories,
         ):
             nursery.start_soon(_supervise, loop, service)
+        if service.settings.backup_dir:
+            nursery.start_soon(_supervise, back_up_daily, service)
         if service.mailer:
             nursery.start_soon(_supervise, send_mail, service)
         try:
@@ -109,7 +112,10 @@ async def remove_blobs(service: Service) -> None:
         with service.store.read() as tx:
             doomed = removal.DOOMED.first(tx)
         if doomed:
-            await trio.to_thread.run_sync(cleanup.remove_some_blobs, service.store, service.blobs)
+            try:
+                await trio.to_thread.run_sync(cleanup.remove_some_blobs, service.store, service.blobs, False)
+            except BlockingIOError:
+                await trio.sleep(1)  # A backup is being made.
         else:
             await service.wakeups.wait((removal.TOPIC,), float("inf"))
 
@@ -124,6 +130,12 @@ async def embed_memories(service: Service) -> None:
 
 async def follow_gateway(service: Service) -> None:
     await service.upstreams.follow()
+
+
+async def back_up_daily(service: Service) -> None:
+    while True:
+        await sleep_until(service, daily.due_at(service))
+        await daily.run(service)
 
 
 async def send_mail(service: Service) -> None:

@@ -87,6 +87,12 @@ def install(data: Path, source: Path | None, on_progress: Callable[[int], None])
         draft.rename(folder_in(data))
 
 
+def copy_between(source: Path, target: Path) -> None:
+    """Give one folder the other's model, if it has none that is intact."""
+    if is_installed(source) and not all(each.is_at(folder_in(target) / each.name) for each in FILES):
+        install(target, folder_in(source), lambda done: None)
+
+
 def remove(data: Path) -> None:
     if folder_in(data).exists():
         shutil.rmtree(folder_in(data))

@@ -68,6 +68,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         int, _about("Calls a minute for a connection; 0 turns off every rate limit.", ge=0)
     ] = 6000
     metrics_token: Annotated[str, _about("Serve `/metrics` to those who send this as a bearer token.")] = ""
+    backup_dir: Annotated[str, _about("Back up to this folder daily, and keep seven.")] = ""
     search_language: Annotated[str, _about("The language whose word endings search ignores.")] = "english"
 
     open_registration: Annotated[
@@ -122,9 +123,13 @@ def variable_for(name: str) -> str:
     return name.upper() if name == "resend_api_key" else f"RYVNA_{name.upper()}"
 
 
+def data_folder(flag: str | None) -> Path:
+    chosen = flag or os.environ.get("RYVNA_DATA_DIR")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("ryvna")
+
+
 def load_settings(**flags: Any) -> Settings:
-    chosen = flags.pop("data_dir", None) or os.environ.get("RYVNA_DATA_DIR")
-    folder = Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("ryvna")
+    folder = data_folder(flags.pop("data_dir", None))
     file = folder / FILE_NAME
     values = {name: _checked(name, value, f"{name} in {file}") for name, value in _read(file).items()}
     for name in _FIELDS:
@@ -251,6 +256,7 @@ _CLEANERS: dict[str, Any] = {
     "allowed_hosts": _host_names,
     "private_hosts": _host_names,
     "search_language": _language,
+    "backup_dir": lambda path: path and str(Path(path).expanduser().absolute()),
     "smtp_url": lambda url: url and _smtp_url(url),
     "resend_url": _provider_url,
     "resend_api_key": lambda key: key and _token(key),

@@ -1,6 +1,7 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from .errors import Damaged
 from .table import Table
 from .transaction import Transaction
 
@@ -14,10 +15,16 @@ class Schema:
         self.migrations = migrations
         self.format_version = 1 + len(migrations)
         self.databases: dict[str, dict[str, bool]] = {}
+        self.tables: list[Table[Any, Any]] = []
 
     def table(self, name: str, value_type: Any) -> Table[Any, Any]:
         self.declare(name)
-        return Table(name, value_type)
+        self.tables.append(Table(name, value_type))
+        return self.tables[-1]
+
+    def damage(self, tx: Transaction) -> Iterator[Damaged]:
+        """Every record that fails its checksum."""
+        return (each for table in self.tables for each in table.audit(tx) if isinstance(each, Damaged))
 
     def declare(self, name: str, **lmdb_flags: bool) -> None:
         if name in self.databases:

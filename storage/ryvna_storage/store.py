@@ -1,13 +1,14 @@
 import errno
-import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 import lmdb
 
+from . import disk
 from .errors import StoreError, StoreFull, StoreMissing
 from .schema import Schema
 from .table import Table
@@ -16,6 +17,9 @@ from .transaction import Transaction
 # Address space, not disk. Growing the map would invalidate every reader, and a Raspberry Pi has 512 GiB.
 MAP_BYTES = 128 << 30
 MAX_READERS = 1024
+MAX_TABLES = 100
+_FILE = "data.mdb"
+_RESTORE = "Bring back a backup with `ryvna restore`."
 _NEXT_TO_NOTHING_BYTES = 1 << 20
 
 _META: Table[tuple[str], int] = Table("meta", int)
@@ -27,51 +31,62 @@ class Store:
     """An LMDB environment, always fully synced. Several processes may hold one open."""
 
     def __init__(self, folder: Path, schema: Schema, *, create: bool = False, migrate: bool = False) -> None:
-        if not (folder / "data.mdb").exists():
+        self.folder = folder
+        if not (folder / _FILE).exists():
             if not create:
                 raise StoreMissing(f"There is no store in {folder}.")
-            folder.mkdir(mode=0o700, exist_ok=True)
+            _create(folder)
+        if not (folder / _FILE).stat().st_size:  # LMDB would take it for a new one.
+            raise StoreError(f"The store in {folder} is cut short: its file is empty. {_RESTORE}")
+        self._env = _open(folder)
         try:
-            self._env = lmdb.open(
-                str(folder),
-                map_size=MAP_BYTES,
-                max_readers=MAX_READERS,
-                max_dbs=len(schema.databases) + 1,
-                mode=0o700,
-                readahead=False,
-                lib_version=0,
-            )
-        except lmdb.Error as error:
-            raise StoreError(f"The store in {folder} cannot be opened: {error}") from error
-        try:
+            _require_whole(self._env, folder)
             self._env.reader_check()  # frees the slots of processes that were killed
             self._prepare(schema, migrate)
         except BaseException:
             self.close()
             raise
-        if create:
-            # LMDB syncs its file, but not the folder entries that lead to it.
-            _sync_folder(folder)
-            _sync_folder(folder.parent)
 
     def _prepare(self, schema: Schema, migrate: bool) -> None:
         self._databases = {_META.name: self._env.open_db(_META.name.encode())}
-        with self.exclusive() as tx:
+        with self.read() as tx:
             found = _META.get(tx, _FORMAT_VERSION)
-            version = found or schema.format_version
-            if version > schema.format_version:
-                raise StoreError(
-                    f"The store has format {version}, and this release reads up to format "
-                    f"{schema.format_version}. Install a newer release."
-                )
-            if version < schema.format_version and not migrate:
+        version = found or schema.format_version
+        if version > schema.format_version:
+            raise StoreError(
+                f"The store has format {version}, and this release reads up to format "
+                f"{schema.format_version}. Install a newer release."
+            )
+        if version < schema.format_version:
+            if not migrate:
                 raise StoreError(f"The store has the older format {version}. Start the server to upgrade it.")
+            self._snapshot(self.folder.with_name(f"{self.folder.name}-format-{version}"))
+        with self.exclusive() as tx:
             for name, flags in schema.databases.items():
                 self._databases[name] = self._env.open_db(name.encode(), txn=tx.raw, **flags)
             for migration in schema.migrations[version - 1 :]:
                 migration(tx)
             if found != schema.format_version:
                 _META.put(tx, _FORMAT_VERSION, schema.format_version)
+
+    def _snapshot(self, target: Path) -> None:
+        draft = target.with_name(f"{target.name}.unfinished")
+        shutil.rmtree(draft, ignore_errors=True)
+        self.copy_to(draft)
+        shutil.rmtree(target, ignore_errors=True)
+        disk.rename(draft, target)
+
+    def copy_to(self, folder: Path) -> None:
+        """A consistent and synced copy without free pages. Never in a process that may be writing: it can deadlock."""
+        folder.mkdir(mode=0o700)
+        try:
+            self._env.copy(str(folder), compact=True)
+        except lmdb.Error as error:
+            raise StoreError(f"The store could not be copied: {error}") from error
+        with suppress(PermissionError):  # Some file systems have no modes.
+            (folder / _FILE).chmod(0o600)
+        disk.sync(folder / _FILE)
+        disk.sync(folder)
 
     def read(self) -> Transaction:
         return Transaction(self._env.begin(), self._databases)
@@ -119,9 +134,38 @@ class Store:
         self.close()
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _open(folder: Path) -> "lmdb.Environment":
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        return lmdb.open(
+            str(folder),
+            map_size=MAP_BYTES,
+            max_readers=MAX_READERS,
+            max_dbs=MAX_TABLES,
+            mode=0o700,
+            readahead=False,
+            lib_version=0,
+        )
+    except lmdb.Error as error:
+        raise StoreError(f"The store in {folder} cannot be opened: {error}. {_RESTORE}") from error
+
+
+def _create(folder: Path) -> None:
+    """Made aside and moved into place, so that a store which is there was once whole."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with TemporaryDirectory(dir=folder) as draft, disk.locked(folder):
+        _open(Path(draft)).close()
+        disk.sync(Path(draft, _FILE))
+        if not (folder / _FILE).exists():
+            disk.rename(Path(draft, _FILE), folder / _FILE)
+    disk.sync(folder.parent)
+
+
+def _require_whole(env: "lmdb.Environment", folder: Path) -> None:
+    """Reading past the end of the file would kill the process. Only free pages may rightly lie there."""
+    if (env.info()["last_pgno"] + 1) * env.stat()["psize"] > (folder / _FILE).stat().st_size:
+        from lmdb import verify
+
+        with env.begin(write=True):  # So that nothing changes meanwhile.
+            problems = verify.verify(str(folder))  # type: ignore[no-untyped-call]
+        if problems:
+            raise StoreError(f"The store in {folder} is cut short: {problems[0]}. {_RESTORE}")

@@ -5,7 +5,7 @@ their tuples do, and the leading parts select a range. A value is MessagePack an
 key and that MessagePack, because LMDB itself would hand back a flipped bit without a word.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -120,6 +120,21 @@ class Table(Generic[K, V]):
             rows.append((key, self._decode(stored[:-4])))
             size -= len(stored)
         return rows
+
+    def audit(self, tx: Transaction) -> Iterator[V | Damaged]:
+        """Every record, or in its place what is wrong with it."""
+        for key, stored in tx.raw.cursor(tx.databases[self.name]):
+            yield self._decode(stored[:-4]) if crc32(key + stored) == _INTACT else Damaged(self.name, key)
+
+    def clear(self, tx: Transaction) -> None:
+        tx.raw.drop(tx.databases[self.name], delete=False)
+
+    def delete_where(self, tx: Transaction, goes: Callable[[V], bool]) -> None:
+        resume = b""
+        while rows := self.walk(tx, (), resume, 1000, 1 << 20):
+            for resume, record in rows:
+                if goes(record):
+                    self.delete_packed(tx, resume)
 
     def delete_packed(self, tx: Transaction, packed: bytes) -> None:
         tx.raw.delete(packed, db=tx.databases[self.name])

@@ -28,6 +28,10 @@ def signing_key(tx: Transaction) -> bytes:
     return key
 
 
+def discard_signing_key(tx: Transaction) -> None:
+    _SECRETS.delete(tx, ("signing",))
+
+
 def sign(call: Call, purpose: str, values: Key) -> str:
     """A token for this connection alone, good for a day."""
     return seal(call.runtime.signing_key, f"{call.connection.id} {purpose}", values, call.now + LIFETIME)

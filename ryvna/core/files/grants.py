@@ -37,6 +37,11 @@ def end_with_file(tx: Transaction, file_id: str) -> None:
     _end(tx, _GIVEN.scan(tx, (file_id,)))
 
 
+def end_all(tx: Transaction) -> None:
+    _RECEIVED.clear(tx)
+    _GIVEN.clear(tx)
+
+
 def end_between(tx: Transaction, owner_id: str, grantee_id: str) -> None:
     _end(tx, (grant for grant in _RECEIVED.scan(tx, (grantee_id,)) if grant.owner_id == owner_id))
 

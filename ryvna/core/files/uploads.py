@@ -1,5 +1,6 @@
 """An upload goes begin, PUT, complete. Its blob has the upload's id, so a record names it from the start."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
@@ -23,7 +24,7 @@ from ..ids import new_id
 from ..schema import SCHEMA
 from . import content_types, removal
 from .content_types import ContentType
-from .records import VERSIONS
+from .records import VERSIONS, Version
 from .saving import Content, FileSaved, Name, add_version, check_target, saved, with_current_version
 
 TICKET_HEADER = "Ryvna-Upload-Ticket"
@@ -210,6 +211,16 @@ def _awaiting_bytes(tx: Transaction, now: datetime, upload_id: str) -> Upload:
 def _keep(tx: Transaction, upload: Upload) -> None:
     UPLOADS.put(tx, (upload.id,), upload)
     _EXPIRY.schedule(tx, upload.expires_at, upload.id)
+
+
+def all_blobs(tx: Transaction) -> Iterator[tuple[str, int]]:
+    """The name and size of every blob that an intact record counts on."""
+    for version in VERSIONS.audit(tx):
+        if isinstance(version, Version) and version.blob:
+            yield version.blob, version.size
+    for upload in UPLOADS.audit(tx):
+        if isinstance(upload, Upload) and upload.status == "uploaded":
+            yield upload.id, upload.size
 
 
 def discard(tx: Transaction, upload: Upload) -> None:

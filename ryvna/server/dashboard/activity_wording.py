@@ -10,6 +10,7 @@ WORDING = {
     "account.password_changed": "{it} got a new password",
     "account.reactivated": "{it} was reactivated",
     "account.renamed": "{it} got a new name",
+    "account.restored": "{it} was restored from a backup",
     "account.sign_in_linked": "{it} got another way to sign in",
     "account.sign_in_unlinked": "{it} lost a way to sign in",
     "account.signed_out": "{it} was signed out of its browsers",

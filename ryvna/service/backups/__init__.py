@@ -1,0 +1,1 @@
+"""Backing the data folder up, and bringing it back."""
