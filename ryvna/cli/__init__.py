@@ -23,6 +23,7 @@ _MODULES = {
     "doctor": "doctor",
     "backup": "backup",
     "restore": "restore",
+    "check": "check",
     "compact": "compact",
     "cleanup": "cleanup",
     "import": "import_",
