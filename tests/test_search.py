@@ -254,7 +254,8 @@ async def test_a_damaged_index_serves_no_deleted_or_foreign_memory(server, lapto
 
     for serial in (1, 2):
         await server.as_owner(point_at, serial)
-        await laptop.refused("DATA_DAMAGED", "memory_search", query=f"w{serial}")
+        page = await laptop.call("memory_search", query=f"w{serial}")
+        assert (page["results"], page["damaged"]) == ([], 1)
     await server.as_owner(point_at, 3)
     assert await listed(laptop, query="w3") == []
 

@@ -31,7 +31,7 @@ def export(handle: str, archive: Path, as_json: bool) -> None:
     )
     report(as_json, counts | {"problems": job.problems}, "\n".join([summary, *job.problems]))
     if job.problems:
-        raise click.ClickException("Some files are damaged, and were left out.")
+        raise click.ClickException("Some data is damaged, and was left out.")
 
 
 def _write_new(archive: Path, job: Export) -> None:

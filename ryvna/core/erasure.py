@@ -75,7 +75,7 @@ class Job:
         # The server and a command may both be at it.
         while self._stages and ACCOUNTS.get(tx, (self._account_id,)):
             table, prefix, goes = self._stages[0]
-            rows = table.walk(tx, prefix, self._resume, _STEP_RECORDS, _STEP_BYTES)
+            rows = table.walk(tx.tolerate_damage(), prefix, self._resume, _STEP_RECORDS, _STEP_BYTES)
             for key, record in rows:
                 if goes(tx, record):
                     table.delete_packed(tx, key)

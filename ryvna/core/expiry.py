@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
 
-from ryvna_storage import Record, Table, Transaction
+from ryvna_storage import Damaged, Record, Table, Transaction
 
 from .ids import microseconds
 from .schema import SCHEMA
@@ -43,4 +43,7 @@ def sweep(tx: Transaction, now: datetime, limit: int) -> None:
         if due.at > now:
             return
         _QUEUE.delete(tx, (microseconds(due.at), due.name))
-        _KINDS[due.kind](tx, now, due.name)
+        try:
+            _KINDS[due.kind](tx, now, due.name)
+        except Damaged as damaged:
+            tx.pass_over(damaged)

@@ -13,7 +13,7 @@ BLOBS_PER_STEP = 100
 
 def remove_some_blobs(store: Store, blobs: Blobs, wait: bool = True) -> bool:
     """Whether there were any. This blocks. During a backup it waits, or else raises BlockingIOError."""
-    with store.read() as tx:
+    with store.read().tolerate_damage() as tx:
         batch = list(islice(removal.DOOMED.scan(tx), BLOBS_PER_STEP))
     if batch:
         with disk.locked(blobs.folder, wait=wait):

@@ -115,9 +115,14 @@ class Export:
     ) -> Iterator[Any]:
         resume = b""
         while True:
-            with self._store.read() as tx:
-                rows = table.walk(tx, prefix, resume, _ROWS_AT_ONCE, _PIECE_BYTES)
-                views = [view(tx, record) for _, record in rows]
+            with self._store.read().tolerate_damage() as tx:
+                rows, views = table.walk(tx, prefix, resume, _ROWS_AT_ONCE, _PIECE_BYTES), []
+                for _, record in rows:
+                    try:
+                        views.append(view(tx, record))
+                    except Damaged as damaged:
+                        tx.pass_over(damaged)
+            self.problems += sorted((tx.damage or set()) - set(self.problems))
             if not rows:
                 return
             resume = rows[-1][0]

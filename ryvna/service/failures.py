@@ -17,7 +17,7 @@ def as_refusal(error: Exception) -> RyvnaError:
         return error
     if isinstance(error, Damaged | BlobDamaged):
         log.error("%s", error)
-        return RyvnaError(Code.DATA_DAMAGED, "Stored data is damaged. Ask the operator to look at the log.")
+        return RyvnaError(Code.DATA_DAMAGED, "Stored data is damaged. Ask the operator to run `ryvna check`.")
     if isinstance(error, StoreFull) or (isinstance(error, OSError) and error.errno in _NO_ROOM):
         log.error("%s", error)
         return RyvnaError(

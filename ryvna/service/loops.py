@@ -97,19 +97,19 @@ async def sweep(service: Service) -> None:
     while True:
         for queue in (expiry, activity):
             while _is_due(service, queue.next_due):
-                await service.write(lambda tx, now: queue.sweep(tx, now, SWEEP_STEP))  # noqa: B023
+                await service.write(lambda tx, now: queue.sweep(tx.tolerate_damage(), now, SWEEP_STEP))  # noqa: B023
         await sleep_until(service, service.clock() + SWEEP_EVERY)
 
 
 def _is_due(service: Service, next_due: Callable[[Transaction], datetime | None]) -> bool:
-    with service.store.read() as tx:
+    with service.store.read().tolerate_damage() as tx:
         due = next_due(tx)
     return due is not None and due <= service.clock()
 
 
 async def remove_blobs(service: Service) -> None:
     while True:
-        with service.store.read() as tx:
+        with service.store.read().tolerate_damage() as tx:
             doomed = removal.DOOMED.first(tx)
         if doomed:
             try:
@@ -145,7 +145,7 @@ async def send_mail(service: Service) -> None:
 
 async def erase_accounts(service: Service) -> None:
     while True:
-        with service.store.read() as tx:
+        with service.store.read().tolerate_damage() as tx:
             job = erasure.next_job(tx)
         if job is None:
             await service.wakeups.wait((erasure.TOPIC,), float("inf"))

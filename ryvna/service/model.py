@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from ryvna_storage import StoreFull, disk
+
 from ..core import activity
 from ..core.errors import RyvnaError
 from ..core.identity.records import ACCOUNTS
@@ -85,6 +87,11 @@ class Model:
             if not (encoder and turns):
                 await self._service.wakeups.wait((vectors.TOPIC if encoder else _LOADED,), float("inf"))
                 continue
+            try:
+                disk.require_room(self._service.settings.folder)
+            except StoreFull:
+                await self._service.wakeups.wait((_LOADED,), 60)
+                continue
             for account_id, since, memories in turns:
                 made = [await _vectors(encoder, memory) for memory in memories]
                 await self._service.writer.write(
@@ -93,7 +100,7 @@ class Model:
             self._tell_administrators()
 
     def _turns(self, encoder: "Encoder") -> Iterator[tuple[str, int, list[Memory]]]:
-        with self._service.store.read() as tx:
+        with self._service.store.read().tolerate_damage() as tx:
             accounts = {each.id for each in ACCOUNTS.scan(tx) if not each.erasing}
             if meaning := self._service.runtime.meaning:
                 meaning.keep_only(accounts)

@@ -40,7 +40,7 @@ async def deliver_notices(service: Service) -> None:
     async with trio.open_nursery() as nursery:
         while True:
             now, seconds, busy = service.clock(), float("inf"), Counter(under_way.values())
-            with service.store.read() as tx:
+            with service.store.read().tolerate_damage() as tx:
                 for notice in DUE.scan(tx):
                     if notice.due_at > now:
                         seconds = (notice.due_at - now).total_seconds()

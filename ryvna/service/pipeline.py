@@ -89,7 +89,7 @@ class Pipeline:
             return await self._wait(caller, operation, args, seconds)
         if operation.warm_up and (work := operation.warm_up(service.runtime, args)):
             await trio.to_thread.run_sync(work, limiter=self._warming)
-        with service.store.read() as tx:
+        with service.store.read().tolerate_damage() as tx:
             call = self._admit(caller, tx, self._holder(tx, caller.credential))
             slow = operation.slow_if and operation.slow_if(call, args)
             result = None if slow else perform(operation, call, args)
@@ -106,7 +106,7 @@ class Pipeline:
 
     def read(self, caller: Caller, look: Callable[[Call], T]) -> T:
         """Look at the store as the caller, from any thread."""
-        with self._service.store.read() as tx:
+        with self._service.store.read().tolerate_damage() as tx:
             return self._as(caller, look, tx)
 
     async def write(self, caller: Caller, change: Callable[[Call], T]) -> T:

@@ -43,7 +43,7 @@ class Service:
             self.runtime = Runtime(
                 tokens.signing_key(tx), Leases(), self.blobs.read, settings.rate_limit or None
             )
-            index.ensure_current(tx, settings.search_language)
+            index.ensure_current(tx.tolerate_damage(), settings.search_language)
             bind_from_settings(tx, clock(), settings)
         # Not yet in the store: writing these at every call would wear out an SD card.
         self.last_used: dict[str, datetime] = {}

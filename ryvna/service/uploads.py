@@ -3,11 +3,12 @@
 import codecs
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing
+from pathlib import Path
 
 import trio
 
 from ryvna_blobs import BlobWriter
-from ryvna_storage import StoreFull
+from ryvna_storage import StoreFull, disk
 
 from ..core.errors import Code, RyvnaError
 from ..core.files import uploads
@@ -36,7 +37,7 @@ class Uploads:
         async with self._taking_over(upload_id):
             self._admit(upload_id, ticket)
             with closing(self._service.blobs.create(upload_id)) as blob:
-                is_utf8 = await _copy(upload, read, blob)
+                is_utf8 = await _copy(upload, read, blob, self._service.blobs.folder)
                 uploads.require_bytes(upload, blob.size, blob.sha256)
                 with trio.CancelScope(shield=True):
                     await self._commit(upload_id, blob, is_utf8)
@@ -75,12 +76,13 @@ class Uploads:
             raise
 
 
-async def _copy(upload: Upload, read: Source, blob: BlobWriter) -> bool:
+async def _copy(upload: Upload, read: Source, blob: BlobWriter, folder: Path) -> bool:
     """Returns whether the bytes were UTF-8 text."""
     decoder, is_utf8 = codecs.getincrementaldecoder("utf-8")(), True
 
     def write(data: bytearray, last: bool) -> None:
         nonlocal is_utf8
+        disk.require_room(folder, len(data))
         blob.write(data)
         try:
             is_utf8 = is_utf8 and "\0" not in decoder.decode(data, last)

@@ -1,10 +1,24 @@
-"""Making changes to folders durable, and locking them."""
+"""Making changes to folders durable, locking them, and keeping room on their disk."""
 
 import fcntl
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from .errors import StoreFull
+
+# Left for reading, acknowledging and deleting, which all write a little.
+RESERVE_BYTES = 64 << 20
+RESERVE_SHARE = 0.05
+
+
+def require_room(folder: Path, size: int = 0) -> None:
+    """Refuse new content of that size if it would eat into the reserve."""
+    total, _, free = shutil.disk_usage(folder)
+    if free - size < min(RESERVE_BYTES, total * RESERVE_SHARE):
+        raise StoreFull("The disk is nearly full, so new content is refused.")
 
 
 @contextmanager

@@ -89,7 +89,7 @@ class Store:
         disk.sync(folder)
 
     def read(self) -> Transaction:
-        return Transaction(self._env.begin(), self._databases)
+        return Transaction(self._env.begin(), self._databases, self.folder)
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
@@ -107,13 +107,13 @@ class Store:
     def exclusive(self) -> Iterator[Transaction]:
         """A write transaction of which nobody is told. If it changes nothing, it writes nothing."""
         try:
-            with Transaction(self._env.begin(write=True), self._databases) as tx:
+            with Transaction(self._env.begin(write=True), self._databases, self.folder) as tx:
                 yield tx
         except lmdb.Error as error:
             raise self.write_failure(error) from error
 
     def nested(self, parent: Transaction) -> Transaction:
-        return Transaction(self._env.begin(parent=parent.raw, write=True), self._databases)
+        return Transaction(self._env.begin(parent=parent.raw, write=True), self._databases, self.folder)
 
     def write_failure(self, error: lmdb.Error) -> StoreError:
         # LMDB reports a write that was cut short as an I/O error.

@@ -6,7 +6,6 @@ key and that MessagePack, because LMDB itself would hand back a flipped bit with
 """
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -63,6 +62,12 @@ class Table(Generic[K, V]):
             raise Damaged(self.name, pack(key))
         return value
 
+    def last_number(self, tx: Transaction, prefix: Key) -> int:
+        """The greatest number that follows `prefix` in a key, or 0."""
+        start, cursor = pack(prefix), tx.raw.cursor(tx.databases[self.name])
+        found = cursor.prev() if cursor.set_range(start + _BEYOND) else cursor.last()
+        return int.from_bytes(cursor.key()[-8:]) if found and cursor.key().startswith(start) else 0
+
     def put(self, tx: Transaction, key: K, value: V) -> None:
         packed, payload = pack(key), _encode(value)
         checksum = crc32(packed + payload).to_bytes(4, "little")
@@ -87,7 +92,8 @@ class Table(Generic[K, V]):
             if not key.startswith(start):
                 return
             if crc32(key + stored) != _INTACT:
-                raise Damaged(self.name, key)
+                tx.pass_over(Damaged(self.name, key))
+                continue
             yield decode(stored[:-4])
 
     def take(self, tx: Transaction, prefix: Key, after: Key, count: int, size: int) -> list[V]:
@@ -97,11 +103,13 @@ class Table(Generic[K, V]):
         if not cursor.set_range(start + pack(after) + _BEYOND):
             return []
         payloads = []
-        for key, stored in islice(cursor.iternext(), count):
-            if size < 0 or not key.startswith(start):
+        for key, stored in cursor.iternext():
+            if size < 0 or not count or not key.startswith(start):
                 break
             if crc32(key + stored) != _INTACT:
-                raise Damaged(self.name, key)
+                tx.pass_over(Damaged(self.name, key))
+                continue
+            count -= 1
             payloads.append(stored[:-4])
             size -= len(stored)
         return list(map(self._decode, payloads))
@@ -116,7 +124,8 @@ class Table(Generic[K, V]):
             if size < 0 or len(rows) == count or not key.startswith(start):
                 break
             if crc32(key + stored) != _INTACT:
-                raise Damaged(self.name, key)
+                tx.pass_over(Damaged(self.name, key))
+                continue
             rows.append((key, self._decode(stored[:-4])))
             size -= len(stored)
         return rows

@@ -16,7 +16,12 @@ T = TypeVar("T")
 _encode = msgspec.json.Encoder().encode
 
 
-class Page(msgspec.Struct):
+class _Salvaged(msgspec.Struct, kw_only=True):
+    # How many records were left out because they are damaged.
+    damaged: int | msgspec.UnsetType = msgspec.UNSET
+
+
+class Page(_Salvaged):
     """The base of paged results. These fields come first, since clients cut long results at the tail."""
 
     has_more: bool

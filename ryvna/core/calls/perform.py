@@ -6,6 +6,7 @@ from .arguments import Arguments
 from .call import Call
 from .idempotency import run_once
 from .operation import Operation
+from .paging import Page
 
 
 def require_scope(connection: Connection, scope: str) -> None:
@@ -23,4 +24,6 @@ def perform(operation: Operation, call: Call, args: Arguments) -> Any:
         operation.guard(call, args)
     key = getattr(args, "idempotency_key", None)
     result = operation.run(call, args) if key is None else run_once(operation, call, args, key)
+    if call.tx.damage and isinstance(result, Page):
+        result.damaged = len(call.tx.damage)
     return operation.finish(call, result) if operation.finish else result

@@ -13,7 +13,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ryvna_storage import Key, Record, Table, Transaction
+from ryvna_storage import Damaged, Key, Record, Table, Transaction
 
 from .. import quotas
 from ..identity.records import Actor
@@ -102,12 +102,15 @@ def last_before(tx: Transaction, mailbox: str, message_id: str) -> int:
 
 
 def thread(tx: Transaction, thread_id: str, after: Key = (), reverse: bool = False) -> Iterator[Message]:
-    return (_at(tx, place) for place in THREADS.scan(tx, (thread_id,), after, reverse))
+    for place in THREADS.scan(tx, (thread_id,), after, reverse):
+        try:
+            yield _at(tx, place)
+        except Damaged as damaged:
+            tx.pass_over(damaged)
 
 
 def thread_length(tx: Transaction, thread_id: str) -> int:
-    last = next(thread(tx, thread_id, reverse=True), None)
-    return last.number if last else 0
+    return THREADS.last_number(tx, (thread_id,))
 
 
 def erase(tx: Transaction, message: Message) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ryvna_storage import Key, Transaction
+from ryvna_storage import Damaged, Key, Transaction
 
 from ..calls.paging import invalid_cursor
 from ..memory.records import MEMORIES, Memory
@@ -75,16 +75,23 @@ class Search:
         tx, account_id = self._tx, self._account_id
         if not has_words(self._query):
             for place in filters.newest(tx, account_id, self._within, after or None):
-                yield place, self._hit(MEMORIES.require(tx, (account_id, place[1])))
+                yield from self._at(place, place[1])
             return
         serials, scores, basis = self._scored(ranking.Basis(*after[2:]) if after else None)
-        # The matrix still has rows for some memories that have gone.
-        look_up = MEMORIES.get if self._fused else MEMORIES.require
         below = after[:2] or None
         while ranks := ranking.best(serials, scores, below, count):
             for below in ranks:
-                if memory := look_up(tx, (account_id, below[1])):
-                    yield below + basis, self._hit(memory)
+                yield from self._at(below + basis, below[1])
+
+    def _at(self, place: Key, serial: int) -> list[tuple[Key, Hit]]:
+        # The matrix still has rows for some memories that have gone.
+        look_up = MEMORIES.get if self._fused else MEMORIES.require
+        try:
+            memory = look_up(self._tx, (self._account_id, serial))
+        except Damaged as damaged:
+            self._tx.pass_over(damaged)
+            return []
+        return [(place, self._hit(memory))] if memory else []
 
     def _scored(self, earlier: ranking.Basis | None) -> tuple[Numbers, Numbers, ranking.Basis]:
         tx, account_id = self._tx, self._account_id

@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 
 import quart
 
-from ryvna_storage import Key
+from ryvna_storage import Damaged, Key
 
 from ...core.activity import ACTIVITY, ADMINISTRATOR, RETENTION, Entry
 from ...core.contacts.records import CONVERSATIONS
@@ -62,7 +62,10 @@ def _rows(owner: Actor, after: Key) -> Iterator[Row]:
 
 def _row(owner: Actor, entry: Entry) -> Row:
     icon, mention = _KINDS[entry.action.partition(".")[0]]
-    mentions = {"{who}": who(owner, entry.connection_id), "{it}": mention(owner, entry.subject_id)}
+    try:
+        mentions = {"{who}": who(owner, entry.connection_id), "{it}": mention(owner, entry.subject_id)}
+    except Damaged:
+        mentions = {"{who}": Mention("Someone"), "{it}": Mention("something that is now damaged")}
     pieces = re.split("({who}|{it})", WORDING[entry.action])
     if entry.connection_id == ADMINISTRATOR:
         pieces.append(" by an administrator")

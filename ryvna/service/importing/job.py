@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ryvna_storage import Store, StoreFull
+from ryvna_storage import Store, StoreFull, disk
 
 from ...core import activity, quotas
 from ...core.errors import Code, RyvnaError
@@ -149,6 +149,7 @@ class Import:
             data = bytearray()
             if export.copy(listed, data.extend):
                 return files.Checked(listed, True, bytes(data))
+        disk.require_room(self._folder, listed.size)
         with self._owner(write=True) as owner:
             name = files.announce_blob(owner)
         with closing(open_blobs(self._folder).create(name)) as blob:
@@ -157,6 +158,7 @@ class Import:
         return files.Checked(listed, is_text, name)
 
     def _account_for(self, owner: Actor) -> None:
+        disk.require_room(self._folder)
         quotas.USAGE.put(owner.tx, (owner.account.id,), self._usage)
         if not self._report.imported:
             activity.record(owner, "memory.imported", owner.account.id)

@@ -6,7 +6,6 @@ Each runs in a process of its own, so that parsing takes neither the server's in
 import math
 import shutil
 import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -17,6 +16,8 @@ from typing import Literal
 import msgspec
 import trio
 
+from ryvna_storage import disk
+
 from ...core import activity
 from ...core.errors import Code, RyvnaError, invalid
 from ...core.files.uploads import TICKET_LIFETIME
@@ -24,14 +25,14 @@ from ...core.identity.records import Account
 from ...core.ids import digest, new_secret
 from ..failures import as_refusal
 from ..pipeline import Caller, Pipeline
+from ..program import own_command
 from ..service import Service
 from ..uploads import Source
 from .report import News, Order, Report
 
 LARGEST_BYTES = 1 << 30
 _WRITE_BYTES = 512 * 1024
-# -P keeps the working directory off its module path.
-_WORKER = (sys.executable, "-P", "-m", f"{__package__}.worker")
+_WORKER = own_command("import-worker")
 
 
 @dataclass
@@ -93,6 +94,7 @@ class Imports:
             while (piece := await read()) and (size := size + len(piece)) <= run.size:
                 gathered += piece
                 if len(gathered) >= _WRITE_BYTES or size == run.size:
+                    disk.require_room(self._folder, len(gathered))
                     await trio.to_thread.run_sync(file.write, gathered)
                     gathered.clear()
             if size != run.size:
