@@ -1,22 +1,125 @@
-"""Checking a data folder. This blocks."""
+"""Checking a data folder, beside a server or without one. This blocks."""
 
+import errno
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
-from ryvna_storage import disk
+import msgspec
+from lmdb import verify
 
-from ..core.catalog import SCHEMA
-from ..core.files import uploads
+from ryvna_blobs import BlobDamaged, Blobs
+from ryvna_storage import Store, StoreError, disk
+from ryvna_storage.store import _open
+
+from ..core.checking import naming, survey
+from ..core.checking.naming import Problem
+from ..core.checking.survey import Progress
+from ..core.checking.view import View
 from .folder import open_blobs, open_store
 
+MOST_NAMED = 1000
 
-def check(folder: Path) -> list[str]:
-    with (
-        open_store(folder) as store,
-        disk.locked((blobs := open_blobs(folder)).folder, shared=True),
-        store.read() as tx,
-    ):
-        damaged = (name for name, size in uploads.all_blobs(tx) if not blobs.is_intact(name, size))
-        return [
-            *map(str, SCHEMA.damage(tx)),
-            *(f"The blob {name} is missing or damaged." for name in damaged),
-        ]
+
+class Checked(msgspec.Struct):
+    # What was rebuilt first, by table.
+    rebuilt: list[str] = []
+    problems: list[Problem] = []
+    # Beyond the `MOST_NAMED` of each sort: those that can be rebuilt never crowd out the others.
+    unnamed: int = 0
+
+
+def check(folder: Path, show: Progress, rebuild: bool = False) -> Checked:
+    show("Checking pages", 0, 0)
+    if pages := _damaged_pages(folder):  # Reading them could kill the process.
+        return _listed([], (Problem(f"The store's file is damaged: {each}.") for each in pages))
+    with open_store(folder) as store:
+        return _listed(
+            rebuild_derived(store, show) if rebuild else [], problems(store, open_blobs(folder), show)
+        )
+
+
+def problems(store: Store, blobs: Blobs, show: Progress) -> Iterator[Problem]:
+    with ExitStack() as snapshot:
+        # Blobs are removed only under this lock, so all that the snapshot names are still there.
+        with disk.locked(blobs.folder, shared=True):
+            view = View(snapshot.enter_context(store.read()))
+            yield from _damaged_blobs(view, blobs, show)
+        yield from survey.problems(view, show)
+
+
+def rebuild_derived(store: Store, show: Progress) -> list[str]:
+    """Only what is wrong, and a transaction for each, because a server's writes wait meanwhile."""
+    rebuilt: list[str] = []
+    for part in survey.shown(survey.PARTS, "Rebuilding", show):
+        with store.read() as tx:
+            needed = survey.needs_rebuilding(View(tx), part)
+        if needed:
+            with store.write() as tx:
+                part.rebuild(View(tx))
+            rebuilt += part.names
+    return rebuilt
+
+
+def _listed(rebuilt: list[str], found: Iterable[Problem]) -> Checked:
+    checked, counts = Checked(rebuilt), Counter[bool]()
+    for problem in found:
+        counts[problem.rebuildable] += 1
+        if counts[problem.rebuildable] <= MOST_NAMED:
+            checked.problems.append(problem)
+        else:
+            checked.unnamed += 1
+    return checked
+
+
+def _damaged_blobs(view: View, blobs: Blobs, show: Progress) -> Iterator[Problem]:
+    total = sum(1 for _ in survey.blobs(view))
+    for done, blob in enumerate(survey.blobs(view)):
+        show("Checking uploaded files", done, total)
+        if _sha256(blobs, blob) != blob.sha256:
+            yield naming.problem(
+                view, blob.table, blob.key, f"has missing or damaged bytes in blobs/{blob.name}"
+            )
+
+
+def _sha256(blobs: Blobs, blob: survey.Blob) -> str | None:
+    found = hashlib.sha256()
+    try:
+        for piece in blobs.pieces(blob.name, blob.size):
+            found.update(piece)
+    except BlobDamaged:
+        return None
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise
+        return None
+    return found.hexdigest()
+
+
+def _damaged_pages(folder: Path) -> list[str]:
+    """Found by reading the file, before LMDB is asked to follow anything in it."""
+    file = folder / "store" / "data.mdb"
+    if not file.exists():
+        return []
+    if not file.stat().st_size:  # LMDB would take it for a new one.
+        return ["it is empty"]
+    try:
+        with disk.locked(folder, shared=True), _open(file.parent) as env:
+            with env.begin():  # While this reader lasts, no page in use is written over.
+                suspect = _verify(file)
+            # But a commit may have come between reading the file's size and its root. So look again, with none.
+            with env.begin(write=bool(suspect)):
+                return suspect and _verify(file)
+    except StoreError:
+        if found := _verify(file):
+            return found
+        raise
+
+
+def _verify(file: Path) -> list[str]:
+    try:
+        return list(verify.verify(str(file)))  # type: ignore[no-untyped-call]
+    except verify.VerifyError as error:
+        return [str(error)]
