@@ -124,6 +124,14 @@ class Store:
             return StoreFull("There is no room left for the store.")
         return StoreError(f"The store could not be written: {error}")
 
+    def has_given_up(self) -> bool:
+        """Once a commit's last write has failed, LMDB refuses even to read until the store is opened anew."""
+        try:
+            self._env.begin().abort()
+        except lmdb.Error as error:
+            return isinstance(error, lmdb.PanicError)
+        return False
+
     def close(self) -> None:
         self._env.close()
 

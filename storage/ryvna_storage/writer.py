@@ -5,6 +5,8 @@ that one which raises is rolled back alone. It commits once, and only then answe
 disk syncs the next batch gathers, so batches grow with the load and there is no timer.
 """
 
+import logging
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -14,6 +16,8 @@ import trio
 
 from .store import Store
 from .transaction import Transaction
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -95,6 +99,10 @@ class Writer:
                         job.error = error
                 changed.set()
         except Exception as error:
+            if self._store.has_given_up():
+                # Whether the batch is on disk is unknown, so it gets no answer. Ending here is as safe as a kill.
+                log.critical("%s. Check the disk. Start the server again: nothing answered is lost.", error)
+                os._exit(1)
             # Refusals too: they were judged against changes that never happened.
             for job in batch:
                 job.error = error
