@@ -199,6 +199,7 @@ def test_doctor_reports_a_mistake_in_the_settings(installation, folder):
 
 
 def test_doctor_tries_each_server(installation, folder):
+    installation.environment["RYVNA_PORT"] = "0"
     list_servers(folder, good=plain())
     installation.run("doctor")
     list_servers(folder, good=plain(), gone={"command": "no-such-program"}, unset={"url": "${UNSET_1}"})

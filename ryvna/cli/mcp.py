@@ -3,7 +3,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
-import filelock
 
 from ryvna_storage import Transaction
 
@@ -13,6 +12,7 @@ from ..core.gateway.records import GRANTS, Tier
 from ..core.gateway.states import STATES, State
 from ..core.identity import connections
 from ..core.identity.records import ACCOUNTS
+from ..service.folder import is_served
 from ..service.gateway import config_files, editing, entries
 from ..service.gateway.config import ServerConfig, Transport
 from ..service.gateway.resolving import SECRET_NAME, resolve
@@ -34,7 +34,7 @@ def list_servers(as_json: bool) -> None:
     """Show each server's transport, state, tools and grants."""
     folder = settings().folder
     servers = config_files.load(folder).servers
-    running = _is_served(folder)
+    running = is_served(folder)
     states: dict[str, State] = {}
     granted: list[tuple[str, dict[str, str]]] = []
     if (folder / "store").exists():
@@ -159,18 +159,6 @@ def _pairs(option: str, given: Sequence[str], separator: str) -> dict[str, str]:
             )
         pairs[name] = value
     return pairs
-
-
-def _is_served(folder: Path) -> bool:
-    """The recorded states outlive a crash, but the lock does not."""
-    lock = folder / "server.lock"
-    try:
-        if lock.exists():
-            with filelock.FileLock(lock, mode=0o600, blocking=False):
-                pass
-    except filelock.Timeout:
-        return True
-    return False
 
 
 def _granted(tx: Transaction) -> Iterator[tuple[str, dict[str, str]]]:

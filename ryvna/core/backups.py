@@ -1,6 +1,8 @@
 """What the store knows of its backups, and what must not come back with one."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from pathlib import PurePath
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,10 +16,13 @@ from .identity import connections, links
 from .identity.credentials import CREDENTIALS
 from .identity.pairing import PAIRINGS
 from .identity.records import ACCOUNTS, Actor, as_owner
+from .ids import digest
 from .oauth import codes
 from .oauth import grants as oauth
 from .schema import SCHEMA
 from .wake import notices
+
+OLD_AFTER = timedelta(days=7)
 
 
 class Backup(Record, frozen=True):
@@ -35,6 +40,14 @@ class Daily(Record, frozen=True):
     failure: str | None
 
 
+class Standing(NamedTuple):
+    last: Backup | None
+    is_old: bool
+    # Why the latest daily backup failed, if it did.
+    failure: str | None
+
+
+# The last of all, and by a folder's digest the last in that folder.
 _LAST: Table[tuple[str], Backup] = SCHEMA.table("last_backup", Backup)
 _LAST_DAILY: Table[tuple[str], Daily] = SCHEMA.table("last_daily_backup", Daily)
 _KEY = ("last",)
@@ -48,8 +61,19 @@ def last_daily(tx: Transaction) -> Daily | None:
     return _LAST_DAILY.get(tx, _KEY)
 
 
+def last_in(tx: Transaction, folder: PurePath) -> Backup | None:
+    return _LAST.get(tx, (digest(str(folder)),))
+
+
+def standing(tx: Transaction, now: datetime, daily_folder: str) -> Standing:
+    newest, attempt = last(tx), last_daily(tx)
+    failure = attempt.failure if attempt and attempt.folder == daily_folder else None
+    return Standing(newest, newest is not None and now - newest.at > OLD_AFTER, failure)
+
+
 def note(tx: Transaction, backup: Backup) -> None:
     _LAST.put(tx, _KEY, backup)
+    _LAST.put(tx, (digest(str(PurePath(backup.path).parent)),), backup)
 
 
 def note_daily(tx: Transaction, attempt: Daily) -> None:

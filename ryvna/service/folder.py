@@ -5,6 +5,7 @@ prepares everything in a draft, and one rename decides for it. If the moves that
 start finishes them.
 """
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +22,9 @@ from ..core.catalog import SCHEMA
 DRAFT = "unfinished"
 _DECIDED = "restoring"
 _REPLACED = "replaced"
+_SERVER_LOCK = "server.lock"
+# `is_served` holds that lock for an instant, which must not keep a server from starting.
+_PATIENCE_SECONDS = 1
 
 
 @contextmanager
@@ -48,8 +52,20 @@ def sole_store(folder: Path) -> Iterator[Store]:
         yield store
 
 
+def is_served(folder: Path) -> bool:
+    """What a server notes outlives a crash, but its lock does not. A restore or compaction counts too."""
+    try:
+        with suppress(FileNotFoundError), disk.locked(folder / _SERVER_LOCK, shared=True, wait=False):
+            pass
+    except BlockingIOError:
+        return True
+    return False
+
+
 @contextmanager
 def alone(folder: Path) -> Iterator[None]:
+    if os.geteuid() == 0 != folder.stat().st_uid:
+        raise StoreError(f"Run this as the owner of {folder}, who could not open a store that root had made.")
     with (
         _without_a_server(folder),
         _lock(folder, False, "Another command is using {}. Try again when it has ended."),
@@ -98,7 +114,7 @@ def _finish_swap(folder: Path) -> Path | None:
 def _without_a_server(folder: Path) -> Iterator[None]:
     """And with whatever an earlier holder left half done cleared up."""
     try:
-        lock = filelock.FileLock(folder / "server.lock", mode=0o600).acquire(blocking=False)
+        lock = filelock.FileLock(folder / _SERVER_LOCK, mode=0o600).acquire(timeout=_PATIENCE_SECONDS)
     except filelock.Timeout:
         raise StoreError(f"A server is already running on {folder}, or a restore or compaction is.") from None
     with lock:

@@ -31,13 +31,14 @@ class Smtp:
         self._sender = settings.email_from
         self._threads = trio.CapacityLimiter(AT_ONCE)
 
-    async def deliver(self, mail: Mail) -> None:
+    async def deliver(self, mail: Mail | None) -> None:
+        """With no mail it only signs in, which tries the settings."""
         try:
             await trio.to_thread.run_sync(self._converse, mail, abandon_on_cancel=True, limiter=self._threads)
         except OSError as error:
             raise _explained(error) from None
 
-    def _converse(self, mail: Mail) -> None:
+    def _converse(self, mail: Mail | None) -> None:
         tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         with closing(self._connect(tls)) as smtp:
             smtp.ehlo_or_helo_if_needed()
@@ -45,7 +46,8 @@ class Smtp:
                 self._secure(smtp, tls)
             if self._user:
                 smtp.login(self._user, self._password)
-            smtp.send_message(self._message(mail), to_addrs=[mail.to])
+            if mail:
+                smtp.send_message(self._message(mail), to_addrs=[mail.to])
             # The mail has been accepted, and a failed goodbye must not get it sent again.
             with suppress(OSError):
                 smtp.quit()

@@ -1,15 +1,27 @@
 """The URLs that reach this server, for printing."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import ifaddr
 
+from .folder import is_served
 from .settings import Settings
 
 MCP_PATH = "/api/mcp"
 EVERY_ADDRESS = ("0.0.0.0", "::")
 _NOTE = "server.url"
+# `/healthz` answers with this, so that `doctor` can tell this server from any other.
+INSTANCE_HEADER = "Ryvna-Instance"
+INSTANCE = secrets.token_hex(8)
+
+
+class Note(NamedTuple):
+    url: str
+    public_url: str
+    instance: str
 
 
 def reachable_at(settings: Settings, port: int) -> list[str]:
@@ -28,15 +40,22 @@ def noting(settings: Settings, url: str) -> Iterator[None]:
     """Leave the URL where operator commands find it, since they do not see the server's flags."""
     note = settings.folder / _NOTE
     with suppress(OSError):  # A full disk must not keep the server from starting.
-        note.write_text(url)
+        note.write_text("\n".join(Note(url, settings.public_url, INSTANCE)))
     try:
         yield
     finally:
         note.unlink(missing_ok=True)
 
 
-def server_url(settings: Settings) -> str:
+def noted(settings: Settings) -> Note | None:
+    """Of the running server, and never of one that was killed."""
     with suppress(FileNotFoundError):
-        if noted := (settings.folder / _NOTE).read_text():
-            return noted
-    return reachable_at(settings, settings.port)[0]
+        lines = (settings.folder / _NOTE).read_text().split("\n")
+        if len(lines) == len(Note._fields) and is_served(settings.folder):
+            return Note(*lines)
+    return None
+
+
+def server_url(settings: Settings) -> str:
+    note = noted(settings)
+    return note.url if note else reachable_at(settings, settings.port)[0]

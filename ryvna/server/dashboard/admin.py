@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import quart
 
-from ...core import quotas
+from ...core import backups, quotas
 from ...core.calls.call import Call
 from ...core.errors import RyvnaError
 from ...core.identity import administration
@@ -87,6 +87,8 @@ async def health() -> quart.Response:
         store_bytes=sum(each.stat().st_size for each in (settings.folder / "store").iterdir()),
         file_bytes=sum(usage.file_bytes for usage in usages),
         disk=shutil.disk_usage(settings.folder),
+        backup=visitor.read(lambda admin: backups.standing(admin.tx, admin.now, settings.backup_dir)),
+        daily_folder=settings.backup_dir,
         urls=reachable_at(settings, port or settings.port),
         public_url=settings.public_url,
         mcp_url=origin + MCP_PATH,

@@ -5,7 +5,7 @@ from typing import Any
 
 import quart
 
-from ...core import quotas
+from ...core import backups, quotas
 from ...core.activity import recent_days
 from ...core.calls.call import Call
 from ...core.contacts.records import CONTACTS
@@ -42,6 +42,7 @@ async def home() -> quart.Response:
 def _overview(owner: Call) -> dict[str, Any]:
     assistants, used = _assistants(owner), quotas.usage_of(owner.tx, owner.account.id)
     contacts = list(CONTACTS.scan(owner.tx, (owner.account.id,)))
+    daily_folder = site().service.settings.backup_dir
     return {
         "approvals": approvals.waiting(owner, SHOWN),
         "assistants": assistants,
@@ -52,6 +53,8 @@ def _overview(owner: Call) -> dict[str, Any]:
         "unread": [each for each in contacts if each.unread],
         "requests": [each for each in contacts if each.state == "received"],
         "expiring": connections.expiring_keys(owner),
+        "backup": backups.standing(owner.tx, owner.now, daily_folder) if owner.account.admin else None,
+        "daily_folder": daily_folder,
         "latest": activity.recent(owner, SHOWN),
         "days": [(date.fromordinal(day.ordinal), day) for day in recent_days(owner, CHART_DAYS)],
     }

@@ -2,6 +2,7 @@ import quart
 
 from ... import __version__
 from ...core.identity.records import ACCOUNTS
+from ...service.urls import INSTANCE, INSTANCE_HEADER
 from .. import envelope
 from .context import site
 from .rendering import respond
@@ -13,4 +14,8 @@ blueprint = quart.Blueprint("health", __name__)
 async def health() -> quart.Response:
     with site().service.store.read() as tx:
         ACCOUNTS.first(tx)
-    return respond(envelope.success({"status": "ok", "version": __version__}), mimetype="application/json")
+    response = respond(
+        envelope.success({"status": "ok", "version": __version__}), mimetype="application/json"
+    )
+    response.headers[INSTANCE_HEADER] = INSTANCE
+    return response

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ryvna_blobs import Blobs
-from ryvna_storage import Store, disk
+from ryvna_storage import Store, StoreError, StoreFull, disk
 
 from ... import __version__
 from ...core import backups
@@ -18,11 +18,9 @@ from ...core.errors import RyvnaError, invalid
 from ...core.files import uploads
 from .. import model_files
 from ..folder import open_blobs, open_store
-from . import shelf
+from . import shelf, thinning
 from .shelf import Manifest, Progress
 
-DAILY_KEPT = 7
-_DRAFT = "unfinished"
 _MOST_NAMED = 1000
 
 
@@ -35,21 +33,34 @@ class Made(msgspec.Struct):
 
 def back_up(data: Path, target: Path, show: Progress, daily: bool = False) -> Made:
     with open_store(data) as store:
+        if daily:
+            _require_mounted(store, target)
         _prepare(data, target)
         with disk.locked(target):
-            draft = target / _DRAFT
+            draft = target / shelf.DRAFT
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(mode=0o700)
             try:
                 made = _fill(store, data, draft, show, daily)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
-            # While something is damaged, the older backups may hold the last good copy.
-            if daily and not made.problems:
-                _thin_out(target)
-        with store.write() as tx:
+            if daily:
+                thinning.thin_out(target)
+        # A full disk is a good reason for a backup, and does not undo it.
+        with suppress(StoreFull), store.write() as tx:
             backups.note(tx, backups.Backup(datetime.now(UTC), made.path, len(made.problems)))
     return made
+
+
+def _require_mounted(store: Store, target: Path) -> None:
+    """Or else the backup would land unnoticed on the disk that holds the mount point."""
+    with store.read() as tx:
+        used_before = backups.last_in(tx, target) is not None
+    if not target.parent.is_dir() or (used_before and not shelf.backups_in(target)):
+        gone = "The earlier backups are not in" if used_before else "There is no folder that holds"
+        raise StoreError(
+            f"{gone} {target}. Is its disk mounted? To start afresh there, run `ryvna backup` with that folder."
+        )
 
 
 def _prepare(data: Path, target: Path) -> None:
@@ -57,10 +68,7 @@ def _prepare(data: Path, target: Path) -> None:
         raise invalid(
             "A backup needs a folder of its own, apart from the data folder and best on another disk."
         )
-    if (target / "store").exists():
-        raise invalid(f"{target} holds a store or one backup. Name a folder for all your backups.")
-    target.mkdir(mode=0o700, parents=True, exist_ok=True)
-    disk.sync(target.parent)
+    shelf.claim(target)
 
 
 def _fill(store: Store, data: Path, draft: Path, show: Progress, daily: bool) -> Made:
@@ -108,13 +116,3 @@ def _copy_blobs(draft: Path, blobs: Blobs, made: Made, total: int, show: Progres
             if not kept.take(blobs, name, size):
                 made.problems.append(f"The blob {name} is missing or damaged.")
         show("Copying files", done := done + size, total)
-
-
-def _thin_out(target: Path) -> None:
-    dailies = [each for each in shelf.backups_in(target) if shelf.manifest_of(each).daily]
-    for old in dailies[:-DAILY_KEPT]:
-        disk.rename(old, target / _DRAFT)
-        shutil.rmtree(target / _DRAFT)
-    needed = {name for each in shelf.backups_in(target) for name, _ in shelf.blobs_of(each)}
-    kept = Blobs(target / "blobs")
-    kept.remove([name for name in kept.names() if name not in needed])

@@ -30,40 +30,32 @@ def restore(
     data: Path, path: Path, keep_access: bool, without_damaged_files: bool, show: Progress
 ) -> Restored:
     backup = shelf.chosen(path)
-    manifest = shelf.manifest_of(backup)
+    show("Checking the backup", 0, 0)
+    manifest = shelf.verified(backup)
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     with folder.alone(data):
         draft = data / folder.DRAFT
         (draft / "store").mkdir(mode=0o700, parents=True)
         try:
             show("Copying the store", 0, 0)
-            _copy_files(backup, manifest, draft)
+            _copy_files(backup, draft)
             problems = _copy_blobs(backup, manifest, draft, without_damaged_files, show)
+            problems = list(dict.fromkeys(manifest.damaged + problems))
             with Store(draft / "store", SCHEMA, migrate=True) as store, store.exclusive() as tx:
                 backups.void_after_restore(tx, datetime.now(UTC), keep_access)
+                backups.note(tx, backups.Backup(manifest.made_at, str(backup), len(problems)))
             disk.sync(draft)
             aside = folder.swap_in(draft)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         with suppress(RyvnaError):  # A model that is damaged can be downloaded again.
             model_files.copy_between(backup.parent, data)
-    return Restored(
-        str(backup),
-        manifest.made_at,
-        str(aside) if aside else None,
-        list(dict.fromkeys(manifest.damaged + problems)),
-    )
+    return Restored(str(backup), manifest.made_at, str(aside) if aside else None, problems)
 
 
-def _copy_files(backup: Path, manifest: Manifest, draft: Path) -> None:
-    for name in (
-        shelf.STORE_FILE,
-        shelf.BLOB_LIST,
-        *(each for each in shelf.CONFIGURATION if each in manifest.files),
-    ):
-        if not (backup / name).is_file() or shelf.sha256(backup / name) != manifest.files.get(name):
-            raise shelf.damaged(backup, name)
-        if name != shelf.BLOB_LIST:
+def _copy_files(backup: Path, draft: Path) -> None:
+    for name in (shelf.STORE_FILE, *shelf.CONFIGURATION):
+        if (backup / name).exists():
             shelf.copy_privately(backup / name, draft / name)
     disk.sync(draft / "store")
 

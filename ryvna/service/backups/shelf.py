@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -24,7 +24,10 @@ Progress = Callable[[str, int, int], None]
 CONFIGURATION = ("ryvna.toml", ".mcp.json")
 STORE_FILE = "store/data.mdb"
 BLOB_LIST = "blobs.txt"
+DRAFT = "unfinished"
 _MANIFEST = "backup.json"
+_MARK = "ryvna-backups"
+_NAME = "%Y-%m-%dT%H-%M-%S.%fZ"
 _DATED = re.compile(r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{6}Z")
 
 
@@ -40,6 +43,19 @@ class Manifest(msgspec.Struct):
     damaged: list[str]
 
 
+def claim(shelf: Path) -> None:
+    """Backups replace and remove things of these names, which therefore must not be someone else's."""
+    if (shelf / _MARK).exists() or backups_in(shelf):
+        return
+    for name in ("store", "blobs", "model", DRAFT):
+        if (shelf / name).exists():
+            raise invalid(f"{shelf} already holds something named {name}. Name a folder for backups alone.")
+    shelf.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (shelf / _MARK).touch()
+    disk.sync(shelf)
+    disk.sync(shelf.parent)
+
+
 def backups_in(shelf: Path) -> list[Path]:
     """Oldest first."""
     return sorted(each for each in shelf.glob("*") if _DATED.fullmatch(each.name))
@@ -50,7 +66,7 @@ def chosen(path: Path) -> Path:
     if (path / _MANIFEST).exists():
         return path.resolve()
     if found := backups_in(path):
-        return found[-1]
+        return found[-1].resolve()
     raise invalid(f"There is no backup in {path}.")
 
 
@@ -58,9 +74,22 @@ def publish(draft: Path, manifest: Manifest) -> Path:
     (draft / _MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
     for name in (*manifest.files, _MANIFEST, "."):
         disk.sync(draft / name)
-    final = draft.with_name(f"{manifest.made_at:%Y-%m-%dT%H-%M-%S.%fZ}")
+    # The names give the order, so they go forwards even when the clock has gone back.
+    earlier = [datetime.strptime(f"{each.name}+0000", f"{_NAME}%z") for each in backups_in(draft.parent)]
+    moment = max([manifest.made_at, *(each + timedelta(microseconds=1) for each in earlier)])
+    final = draft.with_name(moment.strftime(_NAME))
     disk.rename(draft, final)
     return final
+
+
+def verified(backup: Path) -> Manifest:
+    """All but the blobs, which carry their own checksums."""
+    manifest = manifest_of(backup)
+    present = (name for name in CONFIGURATION if name in manifest.files or (backup / name).exists())
+    for name in (STORE_FILE, BLOB_LIST, *present):
+        if not (backup / name).is_file() or sha256(backup / name) != manifest.files.get(name):
+            raise damaged(backup, name)
+    return manifest
 
 
 def manifest_of(backup: Path) -> Manifest:

@@ -1,0 +1,32 @@
+"""The mail settings, tried as far as is possible without sending any."""
+
+from collections.abc import Iterator
+
+import trio
+
+from ...service.mail import MailNotSent
+from ...service.settings import Settings
+from ...service.smtp import Smtp
+from .findings import Finding, ok, problem
+
+_SECONDS = 10
+
+
+def mail(settings: Settings) -> Iterator[Finding]:
+    if settings.smtp_url:
+        yield trio.run(_sign_in, settings)
+    elif settings.resend_api_key:
+        yield ok("mail", "It goes through Resend. The key was not tried, since that would send a mail.")
+    else:
+        yield ok("mail", "It is off. `ryvna account reset-password` lets people back in.")
+
+
+async def _sign_in(settings: Settings) -> Finding:
+    advice = "Check RYVNA_SMTP_URL: smtp:// is for port 587, and smtps:// for 465."
+    with trio.move_on_after(_SECONDS):
+        try:
+            await Smtp(settings).deliver(None)
+        except MailNotSent as error:
+            return problem("mail", error.message, advice)
+        return ok("mail", "The SMTP server accepts these settings. No mail was sent.")
+    return problem("mail", f"The SMTP server did not answer in {_SECONDS} seconds.", advice)
