@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test browser test-install test-clients lint bench bench-recall docs screenshots pins
+.PHONY: run binary test-binary test browser test-install test-faults test-clients lint bench bench-recall docs screenshots pins
 
 run: $(VENV)/.installed
 	@$(BIN)/ryvna serve $(ARGS)
@@ -18,9 +18,23 @@ browser: $(VENV)/.installed-dev
 test-install: $(VENV)/.installed-dev
 	$(BIN)/pytest -m install
 
+binary: $(VENV)/.installed-dev
+	rm -rf build dist
+	ORT_DISABLE_TELEMETRY=1 $(BIN)/pyinstaller --log-level WARN --distpath build/folder --workpath build/work packaging/ryvna.spec
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	$(BIN)/python packaging/pack.py build/folder/ryvna dist/ryvna-linux-$$(uname -m)
+	cd dist && sha256sum ryvna* > SHA256SUMS
+
+test-binary: binary
+	$(BIN)/pytest -m binary tests/test_binary.py $(ARGS)
+
 # The server and the clients run in a network namespace that has only loopback.
 test-clients: $(VENV)/.installed-dev .clients/.installed .clients/ntfy/bin/ntfy
 	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -m clients tests/clients $(ARGS)
+
+# `make test` runs a short round of these. SEED=n makes other choices.
+test-faults: $(VENV)/.installed-dev
+	RYVNA_FAULTS=long RYVNA_FAULTS_SEED=$(or $(SEED),9) $(BIN)/pytest tests/faults $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -12,6 +12,8 @@ import click
 import msgspec
 
 from . import machine, servers, tables
+from .backup import measure_backup
+from .binary import measure_binary
 from .command import measure_command
 from .errors import BenchError
 from .gateway import measure_gateway, measure_hung
@@ -46,6 +48,8 @@ _FIGURES = {
     "import": measure_import,
     "gateway": measure_gateway,
     "hung": measure_hung,
+    "backup": measure_backup,
+    "binary": measure_binary,
 }
 
 
@@ -96,9 +100,19 @@ def main(
     on_own_store = {*_FIGURES, "meaning", *(name for name, one in SCENARIOS.items() if one.needs_contacts)}
     if url and (named := on_own_store.intersection(paths)):
         raise click.UsageError(f"{min(named)} cannot be measured with --url.")
-    chosen = set(paths) or {*SCENARIOS, *_FIGURES, "meaning"} - (on_own_store if url else set())
+    chosen = set(paths) or {*SCENARIOS, *_FIGURES, "meaning"} - (on_own_store if url else {"binary"})
     if sys.platform != "linux":
-        chosen -= {"transfer", "flood", "pages", "channel", "idle_receiver", "waiting", "hung", "meaning"}
+        chosen -= {
+            "transfer",
+            "flood",
+            "pages",
+            "channel",
+            "idle_receiver",
+            "waiting",
+            "hung",
+            "backup",
+            "meaning",
+        }
     try:
         options = Options(clients, seconds, rounds, memories, contacts, mebibytes)
         report = _run(chosen, over, revision, options, url, model)

@@ -83,11 +83,16 @@ class Rig:
         return Rig(self._ryvna, self._floor, self._rest, keys, self.options)
 
     @contextmanager
-    def apart(self, folder: Path, settings: str = "") -> Iterator[tuple["Rig", servers.Server]]:
+    def apart(
+        self, folder: Path, settings: str = "", program: Sequence[str] = (servers.RYVNA,)
+    ) -> Iterator[tuple["Rig", servers.Server]]:
         """A rig on another fresh server, which has metrics."""
         (folder / "data").mkdir(0o700, parents=True)
         (folder / "data" / "ryvna.toml").write_text(settings, encoding="utf-8")
-        with servers.start_ryvna(folder, token_urlsafe(32)) as server, closing(Load(server.url)) as load:
+        with (
+            servers.start_ryvna(folder, token_urlsafe(32), program) as server,
+            closing(Load(server.url)) as load,
+        ):
             keys = servers.make_keys(folder, max(2, self.options.clients))
             yield Rig(load, self._floor, Rest(load), keys, self.options), server
 

@@ -46,8 +46,8 @@ class Server:
 
 
 @contextmanager
-def start_ryvna(folder: Path, metrics_token: str = "") -> Iterator[Server]:
-    with _start("ryvna", [RYVNA, "serve", "--port", "0"], folder, metrics_token) as server:
+def start_ryvna(folder: Path, metrics_token: str = "", program: Sequence[str] = (RYVNA,)) -> Iterator[Server]:
+    with _start("ryvna", [*program, "serve", "--port", "0"], folder, metrics_token) as server:
         yield server
 
 

@@ -43,7 +43,7 @@ def rig(running, load):
 
 
 def test_a_run_reports_every_path_over_both_interfaces():
-    names = [*SCENARIOS, *_FIGURES.keys() - {"idle_receiver"}]  # That one takes two minutes.
+    names = [*SCENARIOS, *_FIGURES.keys() - {"idle_receiver", "binary"}]  # Two minutes, and a build.
     run = CliRunner().invoke(main, [*names, *QUICK, "--json"], catch_exceptions=False)
     assert run.exit_code == 0, run.stderr
     report = json.loads(run.stdout)

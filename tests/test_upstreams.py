@@ -14,7 +14,7 @@ import trio
 
 from ryvna.core.gateway.records import GRANTS
 from ryvna.core.gateway.states import STATES
-from ryvna.service.gateway import child, config_files, upstream
+from ryvna.service.gateway import config_files, upstream
 from ryvna.service.gateway.config import ServerConfig
 from ryvna.service.gateway.link import LINES_A_MINUTE
 from ryvna.service.gateway.probe import try_server
@@ -163,13 +163,6 @@ async def test_a_subprocess_gets_none_of_ryvnas_settings(tmp_path, monkeypatch):
         seen = await about(laptop)
     assert {name for name, value in seen["env"].items() if value == "set"} == {"ORDINARY", "OWN"}
     assert seen["cwd"] == "/"
-
-
-def test_a_frozen_ryvna_does_not_pass_on_its_libraries(monkeypatch):
-    monkeypatch.setattr("sys.frozen", True, raising=False)
-    monkeypatch.setenv("LD_LIBRARY_PATH", "/bundle")
-    monkeypatch.setenv("LD_LIBRARY_PATH_ORIG", "/own")
-    assert child.environment(ServerConfig("s", "stdio"))["LD_LIBRARY_PATH"] == "/own"
 
 
 @pytest.mark.parametrize(

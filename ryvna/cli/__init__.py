@@ -13,6 +13,7 @@ from .output import printable
 _MODULES = {
     "serve": "serve",
     "setup-link": "setup_link",
+    "service": "service",
     "account": "account",
     "key": "key",
     "pairing": "pairing",
@@ -38,6 +39,8 @@ _MODULES = {
     "bridge": "bridge",
     "reference": "reference",
 }
+# The server runs these itself.
+_UNLISTED = {"import-worker": "import_worker"}
 
 
 class _LazyGroup(click.Group):
@@ -45,7 +48,7 @@ class _LazyGroup(click.Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = _MODULES.get(cmd_name)
+        module = (_MODULES | _UNLISTED).get(cmd_name)
         return getattr(import_module(f"{__name__}.{module}"), module) if module else None
 
 

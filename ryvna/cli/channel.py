@@ -18,6 +18,7 @@ from ..client.channel import saved
 from ..client.errors import ClientError
 from ..client.marks import Marks
 from ..client.receiver import receiving
+from ..service.program import lasting_command
 from .output import json_option, printable, report
 from .quoting import one_line
 
@@ -144,9 +145,8 @@ def _listed(about: dict[str, Any]) -> str:
 @_with_profile
 def print_config(path: Path, out: Path | None, shell: str, as_json: bool) -> None:
     """Print the MCP configuration that has Claude Code start the channel."""
-    # -P keeps the files of the project that Claude Code is working in off the import path.
-    arguments = ["-P", "-m", "ryvna", "channel", "serve", "--config", str(path)]
-    server = {"type": "stdio", "command": sys.executable, "args": arguments}
+    program, *arguments = lasting_command("channel", "serve", "--config", str(path))
+    server = {"type": "stdio", "command": program, "args": arguments}
     config = json.dumps({"mcpServers": {NAME: server}}, indent=2)
     if out is None:
         click.echo(config)

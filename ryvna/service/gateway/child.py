@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from subprocess import DEVNULL, PIPE
@@ -18,11 +17,6 @@ _GRACE_SECONDS = 0.4
 
 def environment(config: ServerConfig) -> dict[str, str]:
     ours = {name: value for name, value in os.environ.items() if not name.startswith(("RYVNA_", "RESEND_"))}
-    if getattr(sys, "frozen", False):
-        # PyInstaller points this at its own libraries, which other programs must not load.
-        ours.pop("LD_LIBRARY_PATH", None)
-        if original := ours.pop("LD_LIBRARY_PATH_ORIG", None):
-            ours["LD_LIBRARY_PATH"] = original
     return ours | config.env
 
 

@@ -25,7 +25,7 @@ def _run(order: Order) -> Report:
         return job.run(source, lambda done, total: _tell((done, total)))
 
 
-if __name__ == "__main__":
+def work() -> None:
     try:
         _tell(_run(msgspec.json.decode(sys.stdin.buffer.read(), type=Order)))
     except Exception as error:
