@@ -12,6 +12,7 @@ import pytest
 import trio
 from msgspec.structs import replace
 
+from bench import filling
 from ryvna.core import backups
 from ryvna.core.files import trash
 from ryvna.core.gateway import approvals, grants
@@ -312,6 +313,36 @@ async def test_compact_drops_what_was_deleted_and_keeps_the_rest(server, laptop,
     assert b"forget-me" not in (server.folder / "store" / "data.mdb").read_bytes()
     await server.start()
     assert "2071" in json.dumps(await laptop.call("memory_search", query="gate"))
+
+
+def records_in(folder):
+    with open_store(folder) as store, store.read() as tx:
+        return {
+            name: (database.flags(), list(tx.raw.cursor(database))) for name, database in tx.databases.items()
+        }
+
+
+def test_a_well_used_store_is_copied_record_for_record(installation, target, tmp_path):
+    installation.account()
+    filling.fill(tmp_path, 3000, random.Random(1))
+    before = records_in(installation.folder)
+    installation.run("compact")
+    assert records_in(installation.folder) == before
+    assert records_in(Path(installation.json("backup", target)["path"])) == before
+
+
+def test_a_key_that_damage_put_out_of_order_costs_no_other_record(installation):
+    with open_store(installation.folder, create=True) as store, store.write() as tx:
+        for key in (b"key-one-1", b"key-two-2", b"key-two-3"):
+            tx.raw.put(key, b"value", db=tx.databases["handles"])
+    file = installation.folder / "store" / "data.mdb"
+    file.write_bytes(file.read_bytes().replace(b"key-one", b"zey-one"))
+    installation.run("compact")
+    assert [key for key, _ in records_in(installation.folder)["handles"][1]] == [
+        b"key-two-2",
+        b"key-two-3",
+        b"zey-one-1",
+    ]
 
 
 def test_a_mistyped_folder_creates_nothing(installation, target, tmp_path):

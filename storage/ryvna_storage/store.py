@@ -9,6 +9,7 @@ from typing import Self
 import lmdb
 
 from . import disk
+from .copying import copy_records
 from .errors import StoreError, StoreFull, StoreMissing
 from .schema import Schema
 from .table import Table
@@ -77,10 +78,11 @@ class Store:
         disk.rename(draft, target)
 
     def copy_to(self, folder: Path) -> None:
-        """A consistent and synced copy without free pages. Never in a process that may be writing: it can deadlock."""
+        """A consistent and synced copy without what was deleted. Others may write meanwhile."""
         folder.mkdir(mode=0o700)
         try:
-            self._env.copy(str(folder), compact=True)
+            with _environment(folder, in_use=False) as copy:
+                copy_records(self._env, copy)
         except lmdb.Error as error:
             raise StoreError(f"The store could not be copied: {error}") from error
         with suppress(PermissionError):  # Some file systems have no modes.
@@ -142,17 +144,24 @@ class Store:
         self.close()
 
 
+def _environment(folder: Path, in_use: bool) -> "lmdb.Environment":
+    """A copy that nobody uses yet needs no lock, and is synced once when it is whole."""
+    return lmdb.open(
+        str(folder),
+        map_size=MAP_BYTES,
+        max_readers=MAX_READERS,
+        max_dbs=MAX_TABLES,
+        mode=0o700,
+        readahead=False,
+        lib_version=0,
+        lock=in_use,
+        sync=in_use,
+    )
+
+
 def _open(folder: Path) -> "lmdb.Environment":
     try:
-        return lmdb.open(
-            str(folder),
-            map_size=MAP_BYTES,
-            max_readers=MAX_READERS,
-            max_dbs=MAX_TABLES,
-            mode=0o700,
-            readahead=False,
-            lib_version=0,
-        )
+        return _environment(folder, in_use=True)
     except lmdb.Error as error:
         raise StoreError(f"The store in {folder} cannot be opened: {error}. {_RESTORE}") from error
 

@@ -1,4 +1,4 @@
-"""Making a backup. This blocks, and must not run in the server's process: there, LMDB's copy can deadlock a writer."""
+"""Making a backup. This blocks for long, so the server has another process do it."""
 
 import shutil
 from contextlib import suppress
