@@ -1,5 +1,6 @@
 import json
 import random
+import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -249,6 +250,37 @@ def test_a_damaged_page_is_named_and_nothing_is_written(installation, folder, sp
     assert done.returncode == 1
     assert json.loads(done.stdout)["problems"][0]["message"].startswith("The store's file is damaged")
     assert file.read_bytes() == spoilt
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "complaint"),
+    [
+        (b"gateway_grants", b"gateway_grantz", "unknown table"),
+        (b"lone_writes", b"lone_writez", "about itself"),
+    ],
+)
+def test_damage_outside_the_tables_is_named(folder, good, bad, complaint):
+    file = folder / "store" / "data.mdb"
+    file.write_bytes(file.read_bytes().replace(good, bad))
+    (found,) = checking.check(folder, unseen).problems
+    assert complaint in found.message
+
+
+def test_an_entry_whose_length_is_damaged_is_rebuilt_without_harm_to_its_page(installation, folder):
+    with open_store(folder) as store:
+        before = contents(store, ["mail_threads"])
+    data = (file := folder / "store" / "data.mdb").read_bytes()
+
+    def with_length(key, more=0):
+        return (len(key) + more).to_bytes(2, sys.byteorder) + key
+
+    # The second in its page, so that a longer key still ends inside it.
+    key = sorted(dict(before["mail_threads"]), key=lambda key: data.index(with_length(key)))[1]
+    file.write_bytes(data.replace(with_length(key), with_length(key, 128)))
+    assert "mail_threads" in installation.json("check", "--rebuild")["rebuilt"]
+    assert checking.check(folder, unseen).problems == []
+    with open_store(folder) as store:
+        assert contents(store, ["mail_threads"]) == before
 
 
 def test_what_a_crash_leaves_among_the_blobs_is_no_problem(store, folder):

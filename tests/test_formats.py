@@ -76,7 +76,8 @@ async def test_a_store_of_each_format_opens_whole(tmp_path, version):
         assert [(each["message_id"], each["body"]) for each in direct] == [
             (known["asked"], "Is the oven off?")
         ]
-        assert [each["body"] for each in (await laptop.call("inbox_get"))["messages"]] == ["Thank you"]
+        (conversation,) = (await laptop.call("inbox_get"))["conversations"]
+        assert [each["body"] for each in conversation["messages"]] == ["Thank you"]
         for file, data in ((known["notes"], b"# First"), (known["photo"], PHOTO)):
             assert (await laptop.get(await laptop.download_url(file))).content == data
     assert problems(folder) == []

@@ -58,6 +58,8 @@ class Derivation:
 
     def rebuild(self, view: View) -> None:
         """The entries of a source that cannot be read look like strays. So while there is one, none is removed."""
+        if any(entry is None for _, entry in view.rows(self.table)):
+            self._lay_out_afresh(view)
         kept, all_read = set(), True
         for required in self._required(view):
             if required is None:
@@ -70,6 +72,13 @@ class Derivation:
         if all_read:
             for stray in [packed for packed, _ in self._accountable(view) if packed not in kept]:
                 self.table.delete_packed(view.tx, stray)
+
+    def _lay_out_afresh(self, view: View) -> None:
+        """What is damaged may be an entry's length, by which LMDB would move its neighbours when it goes."""
+        database = view.tx.databases[self.table.name]
+        rows = list(view.tx.raw.cursor(database))
+        self.table.clear(view.tx)
+        view.tx.raw.cursor(database).putmulti(rows)
 
     def _required(self, view: View) -> Iterator[tuple[AnyTable, bytes, Key, Any] | None]:
         """Each entry with its source, or None for a source that cannot be read."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from ryvna_storage.store import _META
+
 from ..catalog import SCHEMA
 from ..files.records import VERSIONS
 from ..files.uploads import UPLOADS
@@ -32,6 +34,7 @@ class Blob(NamedTuple):
 
 def problems(view: View, show: Progress) -> Iterator[Problem]:
     incomplete: set[str] = set()
+    yield from _of_the_store_itself(view)
     for table in shown(SCHEMA.tables, "Checking records", show):
         for key, record in view.rows(table):
             if record is None:
@@ -41,6 +44,15 @@ def problems(view: View, show: Progress) -> Iterator[Problem]:
     for need in shown(NEEDS, "Looking for lost records", show):
         if need.through is None or need.through.name not in incomplete:
             yield from need.unmet(view)
+
+
+def _of_the_store_itself(view: View) -> Iterator[Problem]:
+    """A table whose name is damaged is made again, empty, when the store is opened."""
+    for key in view.tx.raw.cursor().iternext(values=False):
+        if (name := key.decode(errors="replace")) not in view.tx.databases:
+            yield Problem(f"The store has an unknown table, {name!r}. It may be one whose name is damaged.")
+    if any(number is None for _, number in view.rows(_META)):
+        yield Problem("One of the store's notes about itself is damaged.", table=_META.name)
 
 
 def blobs(view: View) -> Iterator[Blob]:
