@@ -47,7 +47,10 @@ def steps_of(rig, args, folder):
     """Rehearse a command on that folder. What it does alike for every blob or page counts as one step."""
     done, calls = _traced(rig, args, folder)
     steps = {
-        (name, re.sub(r"upl_\w+|\d+", "", rest) if "upl_" in rest or "write" in name else nth): (name, nth)
+        (name, re.sub(r"upl_\w+|\d+", "", rest) if re.search("upl_|blobs>|^p?write", name + rest) else nth): (
+            name,
+            nth,
+        )
         for name, nth, rest in calls
         if str(rig.folder.parent) in rest and "= -1" not in rest
     }
