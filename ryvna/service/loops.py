@@ -77,9 +77,9 @@ async def sleep_until(service: Service, when: datetime) -> None:
 
 async def notice_other_processes(service: Service) -> None:
     """Operator commands write to the store directly, and can announce nothing."""
-    seen = None
+    store, commit, seen = service.store, None, None
     while True:
-        if seen != (seen := service.store.lone_writes()):
+        if commit != (commit := store.last_commit()) and seen != (seen := store.lone_writes()):
             service.wakeups.announce_all()
         await trio.sleep(0.5)
 

@@ -100,6 +100,10 @@ class Store:
             yield tx
             _META.put(tx, _LONE_WRITES, (_META.get(tx, _LONE_WRITES) or 0) + 1)
 
+    def last_commit(self) -> int:
+        """Unlike a read, asking this changes no page of the lock file, which the system would then write out."""
+        return self._env.info()["last_txnid"]
+
     def lone_writes(self) -> int:
         """How many commits `write` has made. By this a server notices what other processes change."""
         with self.read() as tx:
