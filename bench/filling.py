@@ -22,8 +22,8 @@ from ryvna.core.identity.scopes import FULL_ACCESS
 from ryvna.core.messages.leases import Leases
 from ryvna.core.search import vectors
 from ryvna.core.search.matrix import quantised
-from ryvna.service import model_files
 from ryvna.service.folder import open_blobs, open_store
+from ryvna.service.model import model_files
 
 from . import text
 

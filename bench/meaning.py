@@ -10,7 +10,7 @@ from statistics import median
 import msgspec
 
 from ryvna.core.errors import RyvnaError
-from ryvna.service import model_files
+from ryvna.service.model import model_files
 
 from . import machine, text
 from .errors import BenchError, expect

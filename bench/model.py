@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from ryvna.core.search import index
-from ryvna.service import model_files
 from ryvna.service.folder import open_store
+from ryvna.service.model import model_files
 
 from . import servers
 from .errors import BenchError

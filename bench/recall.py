@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from ryvna.core.search.matrix import Floats
-from ryvna.service.encoder import Encoder
+from ryvna.service.model.encoder import Encoder
 
 from . import servers
 from .errors import BenchError

@@ -24,7 +24,7 @@ from ryvna.core.oauth import grants
 from ryvna.core.oauth.clients import Client
 from ryvna.core.wake import targets
 from ryvna.service.folder import open_store
-from ryvna.service.hashing import hash_password
+from ryvna.service.identity.hashing import hash_password
 from ryvna_storage import Transaction
 
 from .errors import BenchError

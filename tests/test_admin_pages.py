@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from ryvna.core import erasure
 from ryvna.core.identity import accounts, administration, joining
 from ryvna.core.limits import Limits
-from ryvna.server.dashboard import admin as admin_pages
-from ryvna.server.dashboard import amounts
-from ryvna.server.dashboard.admin_account import LIMITS
+from ryvna.server.dashboard.admin import amounts
+from ryvna.server.dashboard.admin import overview as admin_pages
+from ryvna.server.dashboard.admin.account import LIMITS
 
 from .support.browser import LAN_NAME
 from .support.sign_in import find_account

@@ -19,9 +19,10 @@ from ryvna.core.gateway import approvals, grants
 from ryvna.core.gateway.records import GRANTS, Request
 from ryvna.core.identity import connections, credentials
 from ryvna.core.identity.records import ACCOUNTS
-from ryvna.service import cleanup, model_files
+from ryvna.service import cleanup
 from ryvna.service.backups import daily, making, shelf
 from ryvna.service.folder import open_store
+from ryvna.service.model import model_files
 from ryvna_storage import StoreFull, disk
 
 from .support.assistant import Assistant

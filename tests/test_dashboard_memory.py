@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ryvna.core.memory import changes
-from ryvna.server.dashboard.differences import differences
+from ryvna.server.dashboard.memory.differences import differences
 
 from .support.server import running_server
 

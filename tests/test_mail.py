@@ -6,7 +6,7 @@ import trustme
 from msgspec.structs import replace
 
 from ryvna.core.errors import RyvnaError
-from ryvna.service.mail import QUEUE_LENGTH, Mail, Mailer, MailNotSent, open_mailer
+from ryvna.service.mail.mailer import QUEUE_LENGTH, Mail, Mailer, MailNotSent, open_mailer
 from ryvna.service.outbound import Outbound
 from ryvna.service.settings import Settings, load_settings
 
@@ -104,7 +104,7 @@ async def test_where_mail_and_passwords_may_go_in_the_clear(
     monkeypatch, loopback, private_hosts, login, sent
 ):
     if not loopback:
-        monkeypatch.setattr("ryvna.service.smtp._on_this_machine", lambda smtp: False)
+        monkeypatch.setattr("ryvna.service.mail.smtp._on_this_machine", lambda smtp: False)
     with smtp_server("word") as box:
         sending = mailer(
             box, smtp_url=f"smtp://{login}127.0.0.1:{box.port}", private_hosts=private_hosts

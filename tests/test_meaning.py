@@ -11,7 +11,7 @@ import trio
 from ryvna.core import erasure
 from ryvna.core.memory import owner
 from ryvna.core.search import matrix, vectors
-from ryvna.service import model_files
+from ryvna.service.model import model_files
 
 from . import test_search
 from .support.model import add_model, embedded

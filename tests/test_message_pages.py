@@ -10,7 +10,7 @@ from ryvna.core.contacts import relations
 from ryvna.core.erasure import begin
 from ryvna.core.identity import connections
 from ryvna.core.messages import deleting
-from ryvna.server.dashboard import correspondence
+from ryvna.server.dashboard.messages import correspondence
 
 from .test_export_and_erasure import erased
 

@@ -16,8 +16,8 @@ from ryvna.core.identity.records import ACCOUNTS
 from ryvna.core.messages.deleting import delete_message
 from ryvna.core.wake import targets
 from ryvna.core.wake.records import NOTICES
-from ryvna.service import wake_targets
 from ryvna.service.outbound import Outbound
+from ryvna.service.wake import wake_targets
 
 from .support.client import answer, relay
 from .support.server import running_server

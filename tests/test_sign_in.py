@@ -8,8 +8,8 @@ import pytest
 import trio
 
 from ryvna.core.identity import passwords, suspension
-from ryvna.service import hashing
-from ryvna.service.sign_in import ATTEMPTS
+from ryvna.service.identity import hashing
+from ryvna.service.identity.sign_in import ATTEMPTS
 
 from .support.server import running_server
 from .support.sign_in import ANOTHER, PASSWORD, enrol, find_account, is_signed_in, sign_in

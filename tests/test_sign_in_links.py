@@ -8,7 +8,7 @@ import trio
 from ryvna.core.identity import joining, links, mailed, suspension
 from ryvna.core.identity.records import ACCOUNTS
 from ryvna.service import urls
-from ryvna.service.letters import VERIFICATIONS_A_DAY
+from ryvna.service.mail.letters import VERIFICATIONS_A_DAY
 
 from .support.mail import smtp_server
 from .support.server import running_server

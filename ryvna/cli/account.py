@@ -140,7 +140,7 @@ def _new_password_hash(from_stdin: bool) -> str | None:
         password = io.TextIOWrapper(sys.stdin.buffer, "utf-8").read(2 * passwords.LONGEST)
     else:
         return None
-    from ..service.hashing import hash_password
+    from ..service.identity.hashing import hash_password
 
     return hash_password(password)
 

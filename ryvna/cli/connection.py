@@ -96,7 +96,7 @@ def wake(
     connection_id: str, email: bool, ntfy: str | None, webhook: str | None, off: bool, as_json: bool
 ) -> None:
     """Choose what is told when a connection has mail."""
-    from ..service import wake_targets
+    from ..service.wake import wake_targets
 
     if email + off + (ntfy is not None) + (webhook is not None) != 1:
         raise click.UsageError("Give one of --email, --ntfy, --webhook and --off.")

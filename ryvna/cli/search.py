@@ -4,7 +4,7 @@ import click
 
 from ..core.errors import RyvnaError
 from ..core.search import index
-from ..service import model_files
+from ..service.model import model_files
 from .operator import data_dir_option, settings, transaction
 from .output import json_option, progress_bar, report
 

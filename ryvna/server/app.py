@@ -9,20 +9,16 @@ from quart_trio import QuartTrio
 
 from ..core.limits import REQUEST_BYTES
 from ..service.gateway.calls import Gateway
+from ..service.identity.sign_in import SignIns
 from ..service.importing.uploaded import Imports
-from ..service.letters import Letters
+from ..service.mail.letters import Letters
 from ..service.service import Service
-from ..service.sign_in import SignIns
 from . import metrics
 from .addresses import Addresses
 from .dashboard import (
     activity,
     admin,
-    admin_account,
-    admin_search,
-    admin_tools,
     approvals,
-    connecting,
     connections,
     contacts,
     export,
@@ -31,13 +27,8 @@ from .dashboard import (
     home,
     live,
     memory,
-    memory_editing,
-    memory_history,
-    memory_import,
-    message_deleting,
     messages,
     settings,
-    wake,
 )
 from .exchange import Asgi
 from .gate import Gate
@@ -58,23 +49,14 @@ _BLUEPRINTS = (
     authorize.blueprint,
     endpoints.blueprint,
     home.blueprint,
-    connections.blueprint,
-    connecting.blueprint,
-    wake.blueprint,
+    *connections.BLUEPRINTS,
     guides.blueprint,
     settings.blueprint,
-    admin.blueprint,
-    admin_account.blueprint,
-    admin_search.blueprint,
-    admin_tools.blueprint,
+    *admin.BLUEPRINTS,
     approvals.blueprint,
-    messages.blueprint,
-    message_deleting.blueprint,
+    *messages.BLUEPRINTS,
     contacts.blueprint,
-    memory.blueprint,
-    memory_editing.blueprint,
-    memory_history.blueprint,
-    memory_import.blueprint,
+    *memory.BLUEPRINTS,
     activity.blueprint,
     login.blueprint,
     oidc.blueprint,

@@ -8,7 +8,7 @@ from ..service.failures import as_refusal
 from ..service.importing.uploaded import Imports
 from . import envelope
 from .addresses import Addresses
-from .dashboard import memory_import
+from .dashboard.memory import importing
 from .exchange import Asgi, Headers, Message, Receive, Request, Response, Scope, Send
 from .mcp.endpoint import McpEndpoint
 from .rest.endpoint import RestEndpoint
@@ -58,8 +58,8 @@ class Gate:
             self._addresses.check_page_origin(request.header(b"origin"), request.host)
         if path in ("/api/mcp", "/api/mcp/"):
             return await self._mcp.answer(request)
-        if path == memory_import.UPLOAD_PATH and request.scope["method"] == "PUT":
-            return await memory_import.upload(self._imports, request)
+        if path == importing.UPLOAD_PATH and request.scope["method"] == "PUT":
+            return await importing.upload(self._imports, request)
         return await self._rest.answer(request) if path.startswith("/api/v1/") else None
 
     async def drop_stalled_requests(self) -> None:

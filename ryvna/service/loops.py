@@ -15,8 +15,8 @@ from ..core.identity.connections import LAST_USED
 from ..core.messages import leases
 from . import cleanup
 from .backups import daily
-from .notices import deliver_notices
 from .service import Service
+from .wake.delivery import deliver_notices
 
 log = logging.getLogger(__name__)
 

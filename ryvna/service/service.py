@@ -13,12 +13,12 @@ from ..core.messages.leases import Leases
 from ..core.search import index
 from .folder import open_blobs
 from .gateway.upstreams import Upstreams
-from .mail import open_mailer
-from .model import Model
+from .mail.mailer import open_mailer
+from .model.running import Model
 from .outbound import Outbound
 from .settings import Settings
 from .throttle import Throttle
-from .wake_targets import bind_from_settings
+from .wake.wake_targets import bind_from_settings
 from .wakeups import Wakeups
 
 T = TypeVar("T")

@@ -32,7 +32,7 @@ from ryvna.core.oauth.clients import Client
 from ryvna.core.search import analysis, index, vectors
 from ryvna.core.wake import targets
 from ryvna.service.folder import open_blobs, open_store
-from ryvna.service.hashing import hash_password
+from ryvna.service.identity.hashing import hash_password
 
 from . import HERE
 

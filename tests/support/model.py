@@ -7,7 +7,7 @@ import pytest
 
 from ryvna.core.errors import RyvnaError
 from ryvna.core.search import index
-from ryvna.service import model_files
+from ryvna.service.model import model_files
 
 from .client import answer, relay
 

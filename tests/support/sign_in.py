@@ -3,7 +3,7 @@
 from functools import cache
 
 from ryvna.core.identity import accounts, passwords
-from ryvna.service.hashing import hash_password
+from ryvna.service.identity.hashing import hash_password
 
 PASSWORD = "correct horse battery"
 ANOTHER = "a different password"

@@ -11,7 +11,7 @@ from ...core.errors import RyvnaError
 from ..pages import visitor
 from ..pages.context import field
 from ..pages.rendering import page, redirect
-from .correspondence import paged
+from .messages.correspondence import paged
 
 _CHANGES: dict[str, Callable[[Call, str], None]] = {
     "request": relations.request,

@@ -15,8 +15,9 @@ from ...service.urls import MCP_PATH
 from ..pages import visitor
 from ..pages.context import arrival, site
 from ..pages.rendering import page
-from . import activity, approvals, connection_cards
-from .connection_cards import Card, card
+from . import activity, approvals
+from .connections import cards
+from .connections.cards import Card, card
 
 CHART_DAYS = 14
 # Of each list. The rest is a link away.
@@ -62,7 +63,7 @@ def _overview(owner: Call) -> dict[str, Any]:
 
 def _assistants(owner: Call) -> list[Card]:
     """Those that listen come first, then the most recently used or added."""
-    found = [card(owner, each) for each in connection_cards.assistants(owner) if not each.revoked_at]
+    found = [card(owner, each) for each in cards.assistants(owner) if not each.revoked_at]
     return sorted(
         found, key=lambda each: (each.listening, each.last_used or each.connection.created_at), reverse=True
     )

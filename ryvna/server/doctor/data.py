@@ -11,8 +11,8 @@ from ...core import backups
 from ...core.activity import ACTIVITY
 from ...core.errors import RyvnaError
 from ...core.identity.records import ACCOUNTS
-from ...service import model_files
 from ...service.folder import open_store
+from ...service.model import model_files
 from ...service.settings import Settings
 from .findings import Finding, ok, problem, warning
 

@@ -5,7 +5,7 @@ from typing import cast
 import quart
 
 from ...core.errors import invalid
-from ...service.oauth_clients import OAuthClients
+from ...service.identity.oauth_clients import OAuthClients
 from ...service.service import Service
 from ..pages.context import arrival, site
 

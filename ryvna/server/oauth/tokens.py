@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from ryvna_storage import Transaction
 
 from ...core.oauth import codes, grants
-from ...service.oauth_clients import OAuthClients
+from ...service.identity.oauth_clients import OAuthClients
 from .protocol import (
     AUTH_METHODS,
     GRANT_TYPES,

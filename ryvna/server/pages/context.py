@@ -6,11 +6,11 @@ from typing import cast
 
 import quart
 
+from ...service.identity.sign_in import SignIns
 from ...service.importing.uploaded import Imports
-from ...service.letters import Letters
+from ...service.mail.letters import Letters
 from ...service.pipeline import Pipeline
 from ...service.service import Service
-from ...service.sign_in import SignIns
 from ..addresses import Addresses
 from ..cookies import cookie_name
 from ..exchange import Request

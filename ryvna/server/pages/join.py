@@ -10,7 +10,7 @@ from ...core.errors import RyvnaError, not_found
 from ...core.identity import joining, mailed, passwords, sessions
 from ...core.identity.links import Link
 from ...core.identity.mailed import Letter
-from ...service.letters import Ask
+from ...service.mail.letters import Ask
 from ..addresses import network_of
 from .context import arrival, field, site
 from .login import ways_in, welcome

@@ -6,7 +6,7 @@ import quart
 
 from ...core.errors import RyvnaError
 from ...core.identity import joining, passwords, sessions
-from ...service.sign_in import DEVICE_LIFETIME
+from ...service.identity.sign_in import DEVICE_LIFETIME
 from ..addresses import network_of
 from ..cookies import read_cookie, session_cookie
 from . import visitor

@@ -27,7 +27,7 @@ from .login import DEVICE, ways_in, welcome
 from .rendering import local_path, page, redirect
 
 if TYPE_CHECKING:
-    from ...service.provider import Provider
+    from ...service.identity.provider import Provider
 
 COOKIE = "ryvna_oidc"
 LIFETIME = timedelta(minutes=15)
@@ -166,7 +166,7 @@ def _provider() -> "Provider":
     known = tokens.unseal(service.runtime.signing_key, "device", device, service.clock())
     _limits().visits.count(str(known or network_of(arrival().client)), service.clock())
     # Most servers have no provider, and never pay for loading its client.
-    from ...service.provider import Provider
+    from ...service.identity.provider import Provider
 
     return Provider(service, f"{arrival().origin}/oidc/callback")
 

@@ -16,8 +16,8 @@ from ...core import backups
 from ...core.catalog import SCHEMA
 from ...core.errors import RyvnaError, invalid
 from ...core.files import uploads
-from .. import model_files
 from ..folder import open_blobs, open_store
+from ..model import model_files
 from . import shelf, thinning
 from .shelf import Manifest, Progress
 

@@ -13,7 +13,8 @@ from ryvna_storage import Store, disk
 from ...core import backups
 from ...core.catalog import SCHEMA
 from ...core.errors import RyvnaError
-from .. import folder, model_files
+from .. import folder
+from ..model import model_files
 from . import shelf
 from .shelf import Manifest, Progress
 

@@ -1,0 +1,1 @@
+"""The slow and the outward parts of signing in and of OAuth."""

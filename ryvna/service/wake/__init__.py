@@ -1,0 +1,1 @@
+"""Choosing where wake notices go, and delivering them."""
