@@ -95,7 +95,8 @@ def problem(view: View, table: str, key: bytes, complaint: str, rebuildable: boo
     stored = view.tx.raw.get(key, b"", view.tx.databases[table])
     ids = [each.decode() for each in _ID.findall(key + stored)]
     version = next(filter(None, (view.get(VERSIONS, each) for each in ids)), None)
-    owner = next((view.owners[each] for each in ids if each in view.owners), version and version.account_id)
+    holders = (view.owners[each] for each in ids if each in view.owners)
+    owner = next(holders, version.account_id if version else None)
     file = next(filter(None, (view.get(FILES, owner or "", each) for each in ids)), None)
     if table == VERSIONS.name and file and not version:
         which = f"{first_part(key)} of {file.name!r}"
