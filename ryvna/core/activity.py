@@ -31,7 +31,7 @@ class Day(msgspec.Struct, array_like=True):
     saves: int = 0
 
 
-_COUNTED = ("message.sent", "memory.saved", "memory.updated", "file.saved")
+COUNTED = ("message.sent", "memory.saved", "memory.updated", "file.saved")
 
 DAYS: Table[tuple[str, int], Day] = SCHEMA.table("activity_days", Day)
 ACTIVITY: Table[tuple[str, str], Entry] = SCHEMA.table("activity", Entry)
@@ -41,7 +41,7 @@ def record(actor: Actor, action: str, subject_id: str) -> None:
     entry = Entry(new_id("act"), actor.now, actor.connection.id, action, subject_id)
     ACTIVITY.put(actor.tx, (actor.account.id, entry.id), entry)
     actor.tx.announce(topic(actor.account.id))
-    if action in _COUNTED:
+    if action in COUNTED:
         day = actor.now.toordinal()
         counts = DAYS.get(actor.tx, (actor.account.id, day)) or Day(day)
         counts.messages += action == "message.sent"

@@ -18,7 +18,7 @@ class Due(Record, frozen=True):
     name: str
 
 
-_QUEUE: Table[tuple[int, str], Due] = SCHEMA.table("expiries", Due)
+QUEUE: Table[tuple[int, str], Due] = SCHEMA.table("expiries", Due)
 _KINDS: dict[str, Clear] = {}
 
 
@@ -30,19 +30,19 @@ class Expiry:
         _KINDS[kind] = clear
 
     def schedule(self, tx: Transaction, at: datetime, name: str) -> None:
-        _QUEUE.put(tx, (microseconds(at), name), Due(at, self._kind, name))
+        QUEUE.put(tx, (microseconds(at), name), Due(at, self._kind, name))
 
 
 def next_due(tx: Transaction) -> datetime | None:
-    first = _QUEUE.first(tx)
+    first = QUEUE.first(tx)
     return first.at if first else None
 
 
 def sweep(tx: Transaction, now: datetime, limit: int) -> None:
-    for due in list(islice(_QUEUE.scan(tx), limit)):
+    for due in list(islice(QUEUE.scan(tx), limit)):
         if due.at > now:
             return
-        _QUEUE.delete(tx, (microseconds(due.at), due.name))
+        QUEUE.delete(tx, (microseconds(due.at), due.name))
         try:
             _KINDS[due.kind](tx, now, due.name)
         except Damaged as damaged:

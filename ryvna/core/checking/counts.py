@@ -11,7 +11,7 @@ from ryvna_storage import Key
 from .. import activity
 from ..calls.idempotency import MUTATIONS
 from ..contacts.records import CONTACTS, Contact
-from ..contacts.unread import _incoming
+from ..contacts.unread import incoming_after
 from ..files.records import VERSIONS
 from ..files.removal import DOOMED
 from ..files.uploads import UPLOADS
@@ -35,7 +35,7 @@ _CHARGES: dict[AnyTable, Callable[[Any], tuple[str | None, Mapping[str, int]]]] 
         {} if u.version_id else {"pending_uploads": 1, "reserved_bytes": u.size},
     ),
     DOOMED: lambda d: (d.account_id, d.counted),
-    mailbox.LOG: lambda m: (m.sender_account_id, {"messages": 1, "message_bytes": mailbox._size(m)}),
+    mailbox.LOG: lambda m: (m.sender_account_id, {"messages": 1, "message_bytes": mailbox.charged_bytes(m)}),
     CONTACTS: lambda c: (None, {"contacts": c.state == "accepted"}),
     MUTATIONS: lambda m: (m.account_id, {"mutations": 1}),
 }
@@ -88,7 +88,7 @@ def holes(view: View, key: bytes, at: mailbox.Position) -> Found:
 
 
 def unread(view: View, key: bytes, side: Contact) -> Found:
-    incoming = _incoming(view.tx, side, side.read_through)
+    incoming = incoming_after(view.tx, side, side.read_through)
     oldest = next(incoming, None)
     count = 1 + sum(1 for _ in incoming) if oldest else 0
     yield (
@@ -102,7 +102,7 @@ def days(view: View, key: bytes, account: Account) -> Found:
     messages: Counter[int] = Counter()
     saves: Counter[int] = Counter()
     for entry in activity.ACTIVITY.scan(view.tx, (account.id,)):
-        if entry.action in activity._COUNTED:
+        if entry.action in activity.COUNTED:
             (messages if entry.action == "message.sent" else saves)[entry.at.toordinal()] += 1
     oldest = activity.ACTIVITY.first(view.tx, (account.id,))
     for day in messages + saves:

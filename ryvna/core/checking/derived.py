@@ -107,9 +107,7 @@ DERIVATIONS = (
         {ACCOUNTS: _each(lambda a: ((a.handle,), a.id))},
         lambda view, key, account_id: account_id not in view.accounts,
     ),
-    Derivation(
-        accounts.EMAILS, {ACCOUNTS: _each(lambda a: a.email and (accounts._email_key(a.email), a.id))}
-    ),
+    Derivation(accounts.EMAILS, {ACCOUNTS: _each(lambda a: a.email and (accounts.email_key(a.email), a.id))}),
     Derivation(
         connections.ALIASES, {CONNECTIONS: _each(lambda c: c.alias and ((c.account_id, c.alias), c.id))}
     ),
@@ -119,7 +117,7 @@ DERIVATIONS = (
     Derivation(files.HISTORY, {files.VERSIONS: _each(lambda v: ((v.file_id, v.number), v.id))}),
     Derivation(
         files.NAMES,
-        {files.FILES: _each(lambda f: not f.trashed_at and ((f.account_id, saving._name_key(f.name)), f.id))},
+        {files.FILES: _each(lambda f: not f.trashed_at and ((f.account_id, saving.name_key(f.name)), f.id))},
     ),
     Derivation(
         files.LISTING,
@@ -140,8 +138,8 @@ DERIVATIONS = (
     ),
     # In this direction, so that rebuilding never gives anyone access.
     Derivation(
-        grants._GIVEN,
-        {grants._RECEIVED: _each(lambda g: ((g.file_id, g.number, g.grantee_id, g.message_id), g))},
+        grants.GIVEN,
+        {grants.RECEIVED: _each(lambda g: ((g.file_id, g.number, g.grantee_id, g.message_id), g))},
     ),
     Derivation(mailbox.PLACES, _of_messages(lambda m: (m.id,))),
     Derivation(mailbox.THREADS, _of_messages(lambda m: (m.thread_id, m.number))),
@@ -161,7 +159,7 @@ DERIVATIONS = (
     Derivation(DUE, {NOTICES: _each(lambda n: n.state == "pending" and ((microseconds(n.due_at), n.id), n))}),
     # What was renewed or removed leaves its entry behind.
     Derivation(
-        expiry._QUEUE,
+        expiry.QUEUE,
         {
             MUTATIONS: _expires("mutation"),
             UPLOADS: _expires("upload"),

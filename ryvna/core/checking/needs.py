@@ -108,6 +108,6 @@ NEEDS = (
     Need(VERSIONS, _has_text, "has lost its text"),
     Need(TEXTS, lambda view, version_id, _: VERSIONS.holds(view.tx, (version_id,)), "has lost its version"),
     Need(
-        grants._RECEIVED, lambda view, _, g: VERSIONS.holds(view.tx, (g.version_id,)), "has lost its version"
+        grants.RECEIVED, lambda view, _, g: VERSIONS.holds(view.tx, (g.version_id,)), "has lost its version"
     ),
 )

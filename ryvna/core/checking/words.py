@@ -56,11 +56,11 @@ class Words:
 def _differing(view: View, account_id: str, stored: dict[Sets, int]) -> Iterator[str]:
     wanted, memories, terms, long_characters = dict.fromkeys(_SETS, 0), 0, 0, 0
     for batch in _batches(view, account_id):
-        entries = index._Entries(view.tx, account_id, batch)
+        entries = index.Entries(view.tx, account_id, batch)
         wanted[POSTINGS] += sum(map(hash, entries.postings))
         wanted[TIMELINES] += sum(map(hash, set(entries.places)))
-        memories, terms = memories + len(batch), terms + entries._terms
-        long_characters += entries._long_characters
+        memories, terms = memories + len(batch), terms + entries.terms
+        long_characters += entries.long_characters
     for term in _terms(view, prefix(account_id)):
         wanted[spelling.SPELLINGS] += sum(map(hash, spelling.pairs(account_id, [term])))
     yield from (each.name for each in _SETS if wanted[each] != stored[each])

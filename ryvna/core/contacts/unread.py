@@ -38,9 +38,9 @@ def mark_read(tx: Transaction, side: Contact, through: int) -> Contact:
     # Count whichever is shorter: what is passed, or what is left.
     passed = through - side.read_through
     if passed < mailbox.thread_length(tx, side.conversation_id) - through:
-        unread = side.unread - sum(1 for _ in _incoming(tx, side, side.read_through, passed))
+        unread = side.unread - sum(1 for _ in incoming_after(tx, side, side.read_through, passed))
     else:
-        unread = sum(1 for _ in _incoming(tx, side, through))
+        unread = sum(1 for _ in incoming_after(tx, side, through))
     changed = replace(side, read_through=through, unread=unread)
     changed = replace(changed, oldest_unread_seq=_next_unread(tx, changed, through))
     save(tx, side, changed)
@@ -49,10 +49,10 @@ def mark_read(tx: Transaction, side: Contact, through: int) -> Contact:
 
 
 def _next_unread(tx: Transaction, side: Contact, after: int) -> int | None:
-    return next(_incoming(tx, side, after)).seq if side.unread else None
+    return next(incoming_after(tx, side, after)).seq if side.unread else None
 
 
-def _incoming(tx: Transaction, side: Contact, after: int, among: int | None = None) -> Iterator[Message]:
+def incoming_after(tx: Transaction, side: Contact, after: int, among: int | None = None) -> Iterator[Message]:
     messages = islice(mailbox.thread(tx, side.conversation_id, (after,)), among)
     return (
         message for message in messages if message.mailbox == side.account_id and message.body is not None

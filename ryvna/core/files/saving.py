@@ -101,7 +101,7 @@ def unchanged_file(actor: Actor, file_id: str, expected_version_id: str) -> File
     return file
 
 
-def _name_key(name: str) -> str:
+def name_key(name: str) -> str:
     """An accent may be typed as one character or two, and is the same name either way."""
     return digest(unicodedata.normalize("NFC", name))
 
@@ -109,7 +109,7 @@ def _name_key(name: str) -> str:
 def require_free_name(actor: Actor, name: str, file_id: str | None) -> None:
     if not name.strip():
         raise invalid("A file's name cannot be blank.")
-    holder = NAMES.get(actor.tx, (actor.account.id, _name_key(name)))
+    holder = NAMES.get(actor.tx, (actor.account.id, name_key(name)))
     if holder and holder != file_id:
         raise RyvnaError(
             Code.NAME_EXISTS,
@@ -146,12 +146,12 @@ def store_file(tx: Transaction, old: File | None, new: File) -> None:
     if old and old.trashed_at:
         TRASH.delete(tx, (old.account_id, microseconds(old.trashed_at), old.id))
     elif old:
-        NAMES.delete(tx, (old.account_id, _name_key(old.name)))
+        NAMES.delete(tx, (old.account_id, name_key(old.name)))
         LISTING.delete(tx, (old.account_id, microseconds(old.updated_at), old.id))
     if new.trashed_at:
         TRASH.put(tx, (new.account_id, microseconds(new.trashed_at), new.id), new)
     else:
-        NAMES.put(tx, (new.account_id, _name_key(new.name)), new.id)
+        NAMES.put(tx, (new.account_id, name_key(new.name)), new.id)
         LISTING.put(tx, (new.account_id, microseconds(new.updated_at), new.id), new)
     FILES.put(tx, (new.account_id, new.id), new)
 

@@ -70,7 +70,7 @@ def checked_email(written: str) -> str:
 def set_email(owner: Actor, written: str, *, verified: bool) -> Account:
     """The account's links die, so that the former address can no longer reset its password."""
     tx, email = owner.tx, checked_email(written)
-    EMAILS.delete(tx, _email_key(owner.account.email))
+    EMAILS.delete(tx, email_key(owner.account.email))
     _claim_email(tx, email, owner.account.id)
     owner.account = replace(owner.account, email=email, email_verified=verified)
     ACCOUNTS.put(tx, (owner.account.id,), owner.account)
@@ -80,17 +80,17 @@ def set_email(owner: Actor, written: str, *, verified: bool) -> Account:
 
 
 def with_email(tx: Transaction, email: str) -> Account | None:
-    account_id = EMAILS.get(tx, _email_key(email))
+    account_id = EMAILS.get(tx, email_key(email))
     return ACCOUNTS.get(tx, (account_id,)) if account_id else None
 
 
 def _claim_email(tx: Transaction, email: str, account_id: str) -> None:
-    if EMAILS.get(tx, _email_key(email)):
+    if EMAILS.get(tx, email_key(email)):
         raise RyvnaError(Code.NAME_EXISTS, "Another account has that e-mail address.")
-    EMAILS.put(tx, _email_key(email), account_id)
+    EMAILS.put(tx, email_key(email), account_id)
 
 
-def _email_key(email: str) -> tuple[str]:
+def email_key(email: str) -> tuple[str]:
     return (digest(email.strip().lower()),)
 
 

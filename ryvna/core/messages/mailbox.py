@@ -82,7 +82,7 @@ def holds_any(tx: Transaction, mailbox: str, after: int, through: int) -> bool:
 def deliver(sender: Actor, message: Message) -> None:
     """Append a message whose `seq` is one past its mailbox's head."""
     tx, place = sender.tx, (message.mailbox, message.seq)
-    quotas.charge(tx, sender.account, messages=1, message_bytes=_size(message))
+    quotas.charge(tx, sender.account, messages=1, message_bytes=charged_bytes(message))
     LOG.put(tx, place, message)
     HEADS.put(tx, (message.mailbox,), message.seq)
     PLACES.put(tx, (message.id,), place)
@@ -117,7 +117,7 @@ def erase(tx: Transaction, message: Message) -> None:
     """Replace a message that is still there with a bodiless marker."""
     LOG.delete(tx, (message.mailbox, message.seq))
     MARKERS.put(tx, (message.mailbox, message.seq), replace(message, body=None, attachments=()))
-    quotas.adjust(tx, message.sender_account_id, messages=-1, message_bytes=-_size(message))
+    quotas.adjust(tx, message.sender_account_id, messages=-1, message_bytes=-charged_bytes(message))
     for at in list(POSITIONS.scan(tx, (message.mailbox,))):
         if at.seq < message.seq:
             place_reader(tx, message.mailbox, replace(at, holes=at.holes + 1))
@@ -158,5 +158,5 @@ def _at(tx: Transaction, place: Place) -> Message:
     return LOG.get(tx, place) or MARKERS.require(tx, place)
 
 
-def _size(message: Message) -> int:
+def charged_bytes(message: Message) -> int:
     return len((message.body or "").encode())

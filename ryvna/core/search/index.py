@@ -79,7 +79,7 @@ def rebuild(tx: Transaction) -> None:
 
 
 def add(tx: Transaction, account_id: str, memories: Sequence[Memory]) -> None:
-    entries = _Entries(tx, account_id, memories)
+    entries = Entries(tx, account_id, memories)
     spelling.SPELLINGS.add(tx, entries.spellings_without_postings())
     POSTINGS.add(tx, entries.postings)
     filters.TIMELINES.add(tx, entries.places)
@@ -88,7 +88,7 @@ def add(tx: Transaction, account_id: str, memories: Sequence[Memory]) -> None:
 
 
 def remove(tx: Transaction, account_id: str, memories: Sequence[Memory]) -> None:
-    entries = _Entries(tx, account_id, memories)
+    entries = Entries(tx, account_id, memories)
     POSTINGS.remove(tx, entries.postings)
     spelling.SPELLINGS.remove(tx, entries.spellings_without_postings())
     filters.TIMELINES.remove(tx, entries.places)
@@ -96,14 +96,14 @@ def remove(tx: Transaction, account_id: str, memories: Sequence[Memory]) -> None
     vectors.forget(tx, account_id, memories)
 
 
-class _Entries:
+class Entries:
     """What the index holds for some memories of one account."""
 
     def __init__(self, tx: Transaction, account_id: str, memories: Sequence[Memory]) -> None:
         self._tx, self._account_id, self._prefix = tx, account_id, prefix(account_id)
         self.postings: list[tuple[bytes, bytes]] = []
         self.places: list[tuple[bytes, bytes]] = []
-        self._memories, self._terms, self._long_characters = len(memories), 0, 0
+        self._memories, self.terms, self.long_characters = len(memories), 0, 0
         analyser = analyser_of(tx)
         for memory in memories:
             self._include(memory, analyser)
@@ -122,9 +122,9 @@ class _Entries:
             for term, count in counts.items()
         ]
         self.places += filters.pairs(self._account_id, memory)
-        self._terms += length
+        self.terms += length
         if len(text.content) > EXCERPT_CHARACTERS:
-            self._long_characters += len(text.content)
+            self.long_characters += len(text.content)
 
     def spellings_without_postings(self) -> list[tuple[bytes, bytes]]:
         unused = POSTINGS.missing(self._tx, {key for key, _ in self.postings})
@@ -134,7 +134,7 @@ class _Entries:
         old = totals_of(self._tx, self._account_id)
         new = Totals(
             old.memories + sign * self._memories,
-            old.terms + sign * self._terms,
-            old.long_characters + sign * self._long_characters,
+            old.terms + sign * self.terms,
+            old.long_characters + sign * self.long_characters,
         )
         TOTALS.put(self._tx, (self._account_id,), new)
