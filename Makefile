@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run binary test-binary test browser test-install test-faults test-clients lint bench bench-recall docs screenshots pins
+.PHONY: run binary test-binary test browser test-install test-faults test-clients lint bench soak bench-recall docs screenshots pins
 
 run: $(VENV)/.installed
 	@$(BIN)/ryvna serve $(ARGS)
@@ -44,6 +44,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed
 	@$(BIN)/python -m bench $(ARGS)
+
+soak: $(VENV)/.installed
+	@$(BIN)/python -m bench.soak $(ARGS)
 
 bench-recall: $(VENV)/.installed
 	@$(BIN)/python -m bench.recall "$(or $(DATA),$(error Name a data set: make bench-recall DATA=path))" $(ARGS)

@@ -32,5 +32,10 @@ def written_bytes(pid: int) -> int:
     return _field(pid, "io", "write_bytes")
 
 
+def count(pid: int, what: str) -> int:
+    """Its descriptors (`fd`) or threads (`task`)."""
+    return len(list(Path(f"/proc/{pid}/{what}").iterdir()))
+
+
 def _field(pid: int, file: str, name: str) -> int:
     return int(Path(f"/proc/{pid}/{file}").read_text().partition(f"\n{name}:")[2].split()[0])

@@ -19,11 +19,11 @@ from .transaction import Transaction
 MAP_BYTES = 128 << 30
 MAX_READERS = 1024
 MAX_TABLES = 100
-_FILE = "data.mdb"
+FILE = "data.mdb"
 _RESTORE = "Bring back a backup with `ryvna restore`."
 _NEXT_TO_NOTHING_BYTES = 1 << 20
 
-_META: Table[tuple[str], int] = Table("meta", int)
+META: Table[tuple[str], int] = Table("meta", int)
 _FORMAT_VERSION = ("format_version",)
 _LONE_WRITES = ("lone_writes",)
 
@@ -33,13 +33,13 @@ class Store:
 
     def __init__(self, folder: Path, schema: Schema, *, create: bool = False, migrate: bool = False) -> None:
         self.folder = folder
-        if not (folder / _FILE).exists():
+        if not (folder / FILE).exists():
             if not create:
                 raise StoreMissing(f"There is no store in {folder}.")
             _create(folder)
-        if not (folder / _FILE).stat().st_size:  # LMDB would take it for a new one.
+        if not (folder / FILE).stat().st_size:  # LMDB would take it for a new one.
             raise StoreError(f"The store in {folder} is cut short: its file is empty. {_RESTORE}")
-        self._env = _open(folder)
+        self._env = open_environment(folder)
         try:
             _require_whole(self._env, folder)
             self._env.reader_check()  # frees the slots of processes that were killed
@@ -49,9 +49,9 @@ class Store:
             raise
 
     def _prepare(self, schema: Schema, migrate: bool) -> None:
-        self._databases = {_META.name: self._env.open_db(_META.name.encode())}
+        self._databases = {META.name: self._env.open_db(META.name.encode())}
         with self.read() as tx:
-            found = _META.get(tx, _FORMAT_VERSION)
+            found = META.get(tx, _FORMAT_VERSION)
         version = found or schema.format_version
         if version > schema.format_version:
             raise StoreError(
@@ -68,7 +68,7 @@ class Store:
             for migration in schema.migrations[version - 1 :]:
                 migration(tx)
             if found != schema.format_version:
-                _META.put(tx, _FORMAT_VERSION, schema.format_version)
+                META.put(tx, _FORMAT_VERSION, schema.format_version)
 
     def _snapshot(self, target: Path) -> None:
         draft = target.with_name(f"{target.name}.unfinished")
@@ -86,8 +86,8 @@ class Store:
         except lmdb.Error as error:
             raise StoreError(f"The store could not be copied: {error}") from error
         with suppress(PermissionError):  # Some file systems have no modes.
-            (folder / _FILE).chmod(0o600)
-        disk.sync(folder / _FILE)
+            (folder / FILE).chmod(0o600)
+        disk.sync(folder / FILE)
         disk.sync(folder)
 
     def read(self) -> Transaction:
@@ -98,7 +98,11 @@ class Store:
         """A transaction with a commit of its own, for commands. A server uses a `Writer`."""
         with self.exclusive() as tx:
             yield tx
-            _META.put(tx, _LONE_WRITES, (_META.get(tx, _LONE_WRITES) or 0) + 1)
+            META.put(tx, _LONE_WRITES, (META.get(tx, _LONE_WRITES) or 0) + 1)
+
+    def reader_slots(self, pid: int) -> int:
+        """How many of the slots for readers that process holds."""
+        return sum(row.split()[:1] == [str(pid)] for row in self._env.readers().splitlines())
 
     def last_commit(self) -> int:
         """Unlike a read, asking this changes no page of the lock file, which the system would then write out."""
@@ -107,7 +111,7 @@ class Store:
     def lone_writes(self) -> int:
         """How many commits `write` has made. By this a server notices what other processes change."""
         with self.read() as tx:
-            return _META.get(tx, _LONE_WRITES) or 0
+            return META.get(tx, _LONE_WRITES) or 0
 
     @contextmanager
     def exclusive(self) -> Iterator[Transaction]:
@@ -163,7 +167,7 @@ def _environment(folder: Path, in_use: bool) -> "lmdb.Environment":
     )
 
 
-def _open(folder: Path) -> "lmdb.Environment":
+def open_environment(folder: Path) -> "lmdb.Environment":
     try:
         return _environment(folder, in_use=True)
     except lmdb.Error as error:
@@ -174,16 +178,16 @@ def _create(folder: Path) -> None:
     """Made aside and moved into place, so that a store which is there was once whole."""
     folder.mkdir(mode=0o700, exist_ok=True)
     with TemporaryDirectory(dir=folder) as draft, disk.locked(folder):
-        _open(Path(draft)).close()
-        disk.sync(Path(draft, _FILE))
-        if not (folder / _FILE).exists():
-            disk.rename(Path(draft, _FILE), folder / _FILE)
+        open_environment(Path(draft)).close()
+        disk.sync(Path(draft, FILE))
+        if not (folder / FILE).exists():
+            disk.rename(Path(draft, FILE), folder / FILE)
     disk.sync(folder.parent)
 
 
 def _require_whole(env: "lmdb.Environment", folder: Path) -> None:
     """Reading past the end of the file would kill the process. Only free pages may rightly lie there."""
-    if (env.info()["last_pgno"] + 1) * env.stat()["psize"] > (folder / _FILE).stat().st_size:
+    if (env.info()["last_pgno"] + 1) * env.stat()["psize"] > (folder / FILE).stat().st_size:
         from lmdb import verify
 
         with env.begin(write=True):  # So that nothing changes meanwhile.
