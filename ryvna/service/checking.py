@@ -8,11 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
-from lmdb import verify
 
 from ryvna_blobs import BlobDamaged, Blobs
-from ryvna_storage import Store, StoreError, disk
-from ryvna_storage.store import _open
+from ryvna_storage import Store, disk
+from ryvna_storage.pages import damaged_pages
 
 from ..core.checking import naming, survey
 from ..core.checking.naming import Problem
@@ -33,7 +32,7 @@ class Checked(msgspec.Struct):
 
 def check(folder: Path, show: Progress, rebuild: bool = False) -> Checked:
     show("Checking pages", 0, 0)
-    if pages := _damaged_pages(folder):  # Reading them could kill the process.
+    if pages := damaged_pages(folder / "store"):  # Reading them could kill the process.
         return _listed([], (Problem(f"The store's file is damaged: {each}.") for each in pages))
     with open_store(folder) as store:
         return _listed(
@@ -96,30 +95,3 @@ def _sha256(blobs: Blobs, blob: survey.Blob) -> str | None:
             raise
         return None
     return found.hexdigest()
-
-
-def _damaged_pages(folder: Path) -> list[str]:
-    """Found by reading the file, before LMDB is asked to follow anything in it."""
-    file = folder / "store" / "data.mdb"
-    if not file.exists():
-        return []
-    if not file.stat().st_size:  # LMDB would take it for a new one.
-        return ["it is empty"]
-    try:
-        with disk.locked(folder, shared=True), _open(file.parent) as env:
-            with env.begin():  # While this reader lasts, no page in use is written over.
-                suspect = _verify(file)
-            # But a commit may have come between reading the file's size and its root. So look again, with none.
-            with env.begin(write=bool(suspect)):
-                return suspect and _verify(file)
-    except StoreError:
-        if found := _verify(file):
-            return found
-        raise
-
-
-def _verify(file: Path) -> list[str]:
-    try:
-        return list(verify.verify(str(file)))  # type: ignore[no-untyped-call]
-    except verify.VerifyError as error:
-        return [str(error)]

@@ -24,7 +24,8 @@ class Schema:
 
     def damage(self, tx: Transaction) -> Iterator[Damaged]:
         """Every record that fails its checksum."""
-        return (each for table in self.tables for each in table.audit(tx) if isinstance(each, Damaged))
+        for table in self.tables:
+            yield from (Damaged(table.name, key) for key, record in table.audit(tx) if record is None)
 
     def declare(self, name: str, **lmdb_flags: bool) -> None:
         if name in self.databases:

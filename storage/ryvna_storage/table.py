@@ -130,10 +130,17 @@ class Table(Generic[K, V]):
             size -= len(stored)
         return rows
 
-    def audit(self, tx: Transaction) -> Iterator[V | Damaged]:
-        """Every record, or in its place what is wrong with it."""
-        for key, stored in tx.raw.cursor(tx.databases[self.name]):
-            yield self._decode(stored[:-4]) if crc32(key + stored) == _INTACT else Damaged(self.name, key)
+    def audit(self, tx: Transaction, prefix: Key = ()) -> Iterator[tuple[bytes, V | None]]:
+        """Each packed key under `prefix`, and its record unless that is damaged."""
+        start, cursor = pack(prefix), tx.raw.cursor(tx.databases[self.name])
+        for key, stored in cursor.iternext() if cursor.set_range(start) else ():
+            if not key.startswith(start):
+                return
+            try:
+                record = self._decode(stored[:-4]) if crc32(key + stored) == _INTACT else None
+            except (msgspec.DecodeError, UnicodeError):
+                record = None
+            yield key, record
 
     def clear(self, tx: Transaction) -> None:
         tx.raw.drop(tx.databases[self.name], delete=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from ryvna_storage.store import _META
+from ryvna_storage.store import META
 
 from ..catalog import SCHEMA
 from ..files.records import VERSIONS
@@ -51,8 +51,8 @@ def _of_the_store_itself(view: View) -> Iterator[Problem]:
     for key in view.tx.raw.cursor().iternext(values=False):
         if (name := key.decode(errors="replace")) not in view.tx.databases:
             yield Problem(f"The store has an unknown table, {name!r}. It may be one whose name is damaged.")
-    if any(number is None for _, number in view.rows(_META)):
-        yield Problem("One of the store's notes about itself is damaged.", table=_META.name)
+    if any(number is None for _, number in view.rows(META)):
+        yield Problem("One of the store's notes about itself is damaged.", table=META.name)
 
 
 def blobs(view: View) -> Iterator[Blob]:

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
-from zlib_ng.zlib_ng import crc32
 
 from ryvna_storage import Damaged, Key, Table, Transaction
-from ryvna_storage.table import _INTACT, pack
 
 from ..identity.records import ACCOUNTS, CONNECTIONS
 
@@ -31,16 +29,7 @@ class View:
         self.sums: dict[str, Any] = {}
 
     def rows(self, table: Table[Any, V], prefix: Key = ()) -> Iterator[tuple[bytes, V | None]]:
-        """Each packed key, and its record unless that is damaged."""
-        start, cursor = pack(prefix), self.tx.raw.cursor(self.tx.databases[table.name])
-        for key, stored in cursor.iternext() if cursor.set_range(start) else ():
-            if not key.startswith(start):
-                return
-            try:
-                record = table._decode(stored[:-4]) if crc32(key + stored) == _INTACT else None
-            except UNREADABLE:
-                record = None
-            yield key, record
+        return table.audit(self.tx, prefix)
 
     def intact(self, table: Table[Any, V], prefix: Key = ()) -> Iterator[V]:
         return (record for _, record in self.rows(table, prefix) if record is not None)

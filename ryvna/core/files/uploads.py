@@ -24,7 +24,7 @@ from ..ids import new_id
 from ..schema import SCHEMA
 from . import content_types, removal
 from .content_types import ContentType
-from .records import VERSIONS, Version
+from .records import VERSIONS
 from .saving import Content, FileSaved, Name, add_version, check_target, saved, with_current_version
 
 TICKET_HEADER = "Ryvna-Upload-Ticket"
@@ -215,11 +215,11 @@ def _keep(tx: Transaction, upload: Upload) -> None:
 
 def all_blobs(tx: Transaction) -> Iterator[tuple[str, int]]:
     """The name and size of every blob that an intact record counts on."""
-    for version in VERSIONS.audit(tx):
-        if isinstance(version, Version) and version.blob:
+    for _, version in VERSIONS.audit(tx):
+        if version and version.blob:
             yield version.blob, version.size
-    for upload in UPLOADS.audit(tx):
-        if isinstance(upload, Upload) and upload.status == "uploaded":
+    for _, upload in UPLOADS.audit(tx):
+        if upload and upload.status == "uploaded":
             yield upload.id, upload.size
 
 
