@@ -14,7 +14,7 @@ import trio
 from hypercorn.config import Config
 
 from ..core.errors import invalid
-from ..service import loops
+from ..service import loops, seats
 from ..service.service import Service
 from ..service.settings import Settings
 from .app import open_app
@@ -73,6 +73,7 @@ def hypercorn_config(listener: socket.socket) -> Config:
 
 
 def tune_runtime() -> None:
+    seats.raise_file_limit()
     # The event loop gives up the interpreter at every read of the store, and should soon have it back.
     sys.setswitchinterval(0.0005)
     # What was built at start-up lives for good, so the garbage collector need not look at it again.

@@ -5,10 +5,13 @@ import logging
 import h11
 import hypercorn.protocol
 import hypercorn.trio.run
+import trio
 from hypercorn.events import Closed, Event
 from hypercorn.protocol.h11 import H11Protocol
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import EventWrapper
+
+from ..service.seats import Seat
 
 log = logging.getLogger(__name__)
 
@@ -18,12 +21,15 @@ class _Socket(TCPServer):
 
     async def run(self) -> None:
         """Left alone, an exception on one socket ends the whole server."""
+        self._seat = Seat(getattr(self.stream, "transport_stream", self.stream).socket.close)
         try:
             await super().run()
-        except* OSError:
+        except* (OSError, trio.ClosedResourceError):
             pass
         except* Exception as errors:
             log.warning("Dropped a connection: %s", type(errors.exceptions[0]).__name__)
+        finally:
+            self._seat.leave()
 
     async def _read_data(self) -> None:
         """Left alone, a socket that its client has closed is kept until the idle timer runs out."""
@@ -32,6 +38,8 @@ class _Socket(TCPServer):
         await self.idle_task.stop()
 
     async def _idle_timeout(self) -> None:
+        """This runs from the end of one request until the headers of the next are whole."""
+        self._seat.in_call = False
         if not self._client_is_done:
             await super()._idle_timeout()
 

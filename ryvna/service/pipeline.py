@@ -23,6 +23,7 @@ from ..core.identity.credentials import Holder
 from ..core.identity.records import Connection
 from ..core.ids import digest
 from ..core.limits import WAITING_CALLS
+from . import seats
 from .service import Service
 from .throttle import Throttle, too_many
 
@@ -64,6 +65,7 @@ class Pipeline:
             holder = self._holder(tx, credential)
         credentials.require_bearer(holder.credential, self._service.settings.public_url)
         credentials.admit(holder, now)
+        seats.claim(holder.account.id)
         if holder.connection.id not in self._service.last_used:
             self._service.wakeups.announce([activity.topic(holder.account.id)])
         self._service.last_used[holder.connection.id] = now
@@ -76,6 +78,7 @@ class Pipeline:
         if holder.credential.kind != "browser":
             raise RyvnaError(Code.AUTH_REQUIRED, "Sign in first.")
         credentials.admit(holder, self._service.clock())
+        seats.claim(holder.account.id)
         return Caller(credential, holder.connection, door, hangup)
 
     async def call(self, caller: Caller, operation: Operation, sent: Mapping[str, Any]) -> Any:

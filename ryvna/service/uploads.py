@@ -13,6 +13,7 @@ from ryvna_storage import StoreFull, disk
 from ..core.errors import Code, RyvnaError
 from ..core.files import uploads
 from ..core.files.uploads import Upload
+from . import seats
 from .pipeline import Pipeline
 from .service import Service
 
@@ -31,6 +32,7 @@ class Uploads:
     async def receive(self, upload_id: str, ticket: str, declared_bytes: int | None, read: Source) -> str:
         """Returns the SHA-256 of the bytes."""
         upload = self._admit(upload_id, ticket)
+        seats.claim(upload.begun_by.account_id)
         self._pipeline.count(upload.begun_by.connection_id)
         if declared_bytes is not None:
             uploads.require_size(upload, declared_bytes)

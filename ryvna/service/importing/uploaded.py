@@ -24,6 +24,7 @@ from ...core.files.uploads import TICKET_LIFETIME
 from ...core.identity.records import Account
 from ...core.ids import digest, new_secret
 from ..failures import as_refusal
+from .. import seats
 from ..pipeline import Caller, Pipeline
 from ..program import own_command
 from ..service import Service
@@ -85,6 +86,7 @@ class Imports:
 
     async def receive(self, ticket: str, read: Source) -> None:
         run = self._redeem(ticket)
+        seats.claim(run.account.id)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         with ExitStack() as cleanup, run.upload:
             file = cleanup.enter_context(tempfile.NamedTemporaryFile(dir=self._folder, delete=False))
