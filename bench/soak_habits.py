@@ -21,6 +21,8 @@ _DOWNLOAD_BYTES = 16 << 20
 
 def remembering(me: Person, peer: Person, random: Random) -> Iterator[None]:
     peer.mcp = Mcp(peer.load, "2025-06-18")
+    for _ in range(80):  # This fills the server's cache of words, whose slow growth would look like a leak.
+        me.call("memory_save", content=text.sentence(random, 3000, 3000))
     while True:
         for each in (me, peer):
             content = text.sentence(random, 12, 400)
