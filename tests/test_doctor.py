@@ -15,7 +15,7 @@ import trustme
 from ryvna.core import activity, backups
 from ryvna.core.identity import accounts
 from ryvna.core.identity.records import as_owner
-from ryvna.server.doctor import data, disk, examine, gateway, network
+from ryvna.doctor import data, disk, examine, gateway, network
 from ryvna.service import urls
 from ryvna.service.folder import is_served, open_store, sole_store
 from ryvna.service.outbound import Outbound
@@ -145,6 +145,7 @@ def test_the_public_url_must_lead_to_this_very_server(installation, found):
 @pytest.mark.parametrize(
     ("status", "instance", "expected"),
     [(200, urls.INSTANCE, "this server"), (200, "other", "another Ryvna"), (502, "", "status 502")],
+    ids=["this", "another", "broken"],
 )
 def test_what_a_public_url_on_443_leads_to(folder, status, instance, expected):
     settings = Settings(data_dir=str(folder), public_url="https://ryvna.example.org")
