@@ -45,26 +45,10 @@ def prepare(path: Path) -> None:
 
 
 def save(path: Path, profile: dict[str, Any]) -> None:
-    """All of it or none, also across a power cut."""
-    import tempfile
+    from ..private_files import write_privately
 
     prepare(path)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent)
-    try:
-        with os.fdopen(descriptor, "w") as file:
-            json.dump(profile, file, indent=2)
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    except BaseException:
-        Path(draft).unlink(missing_ok=True)
-        raise
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    write_privately(path, json.dumps(profile, indent=2))
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """Changes to the listed servers. The rest of a file stays as it was, comments and all."""
 
 import json
-import os
 import re
-import tempfile
 import tomllib
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -12,6 +10,7 @@ import msgspec
 import tomlkit
 
 from ...core.errors import RyvnaError, invalid, not_found
+from ...private_files import write_privately
 from . import config_files, entries
 from .entries import Entry
 from .resolving import refusal, resolve
@@ -90,14 +89,5 @@ def _save_toml(file: Path, text: str) -> None:
 
 
 def _save(file: Path, text: str) -> None:
-    """All of it or none, and for its owner alone. A link stays a link."""
-    file = file.resolve()
-    descriptor, draft = tempfile.mkstemp(dir=file.parent)
-    try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as out:
-            out.write(text)
-            out.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(file)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    """A link stays a link."""
+    write_privately(file.resolve(), text)
