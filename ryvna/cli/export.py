@@ -3,14 +3,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import click
-from rich.console import Console
-from rich.progress import DownloadColumn, Progress, SpinnerColumn
 
 from ..core.identity import accounts
 from ..service.export import Export
 from ..service.folder import open_blobs, open_store
 from .operator import data_dir_option, explaining_store_errors, settings
-from .output import json_option, report
+from .output import json_option, progress_bar, report
 
 
 @click.command()
@@ -35,15 +33,12 @@ def export(handle: str, archive: Path, as_json: bool) -> None:
 
 
 def _write_new(archive: Path, job: Export) -> None:
-    console = Console(stderr=True)
-    progress = Progress(
-        SpinnerColumn(), DownloadColumn(), console=console, transient=True, disable=not console.is_terminal
-    )
-    with os.fdopen(os.open(archive, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file, progress:
+    with os.fdopen(os.open(archive, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         try:
-            task = progress.add_task("", total=None)
-            for piece in job.pieces():
-                progress.advance(task, file.write(piece))
+            with progress_bar("Exporting") as show:
+                for piece in job.pieces():
+                    file.write(piece)
+                    show(file.tell(), None)
             file.flush()
             os.fsync(file.fileno())
         except BaseException:

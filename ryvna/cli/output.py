@@ -39,7 +39,8 @@ def table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
 
 
 @contextmanager
-def progress_bar(label: str, *, in_bytes: bool = True) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(label: str, *, in_bytes: bool = True) -> Iterator[Callable[[int, int | None], None]]:
+    """It is told how much is done, and of how much if that is known."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
