@@ -12,8 +12,8 @@ from .output import json_option, report
 @json_option
 def doctor(as_json: bool) -> None:
     """Check the installation, and say what to do about anything wrong."""
-    from ..server.doctor import examine
-    from ..server.doctor.findings import problem
+    from ..doctor import examine
+    from ..doctor.findings import problem
 
     try:
         findings = list(examine(settings()))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import trio
 
-from ...service.mail.mailer import MailNotSent
-from ...service.mail.smtp import Smtp
-from ...service.settings import Settings
+from ..service.mail.mailer import MailNotSent
+from ..service.mail.smtp import Smtp
+from ..service.settings import Settings
 from .findings import Finding, ok, problem
 
 _SECONDS = 10

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from ryvna_storage import StoreError
 
-from ...core.errors import RyvnaError
-from ...service.settings import Settings
+from ..core.errors import RyvnaError
+from ..service.settings import Settings
 from . import data, disk, gateway, mail, network
 from .findings import Finding, problem
 

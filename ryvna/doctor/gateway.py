@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import trio
 
-from ...core.gateway.states import State
-from ...service.gateway import config_files
-from ...service.gateway.config import ServerConfig
-from ...service.settings import Settings
+from ..core.gateway.states import State
+from ..service.gateway import config_files
+from ..service.gateway.config import ServerConfig
+from ..service.settings import Settings
 from .findings import Finding, ok, problem, warning
 
 SECONDS = 10
@@ -29,7 +29,7 @@ def servers(settings: Settings) -> Iterator[Finding]:
 
 
 async def _try_all(listed: list[ServerConfig]) -> dict[str, State]:
-    from ...service.gateway.probe import try_server
+    from ..service.gateway.probe import try_server
 
     states = {}
 

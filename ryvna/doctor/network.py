@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 import trio
 from cryptography import x509
 
-from ...core.errors import RyvnaError
-from ...service import urls
-from ...service.folder import is_served
-from ...service.outbound import Outbound
-from ...service.settings import Settings
-from .. import hosting
+from ..core.errors import RyvnaError
+from ..server import hosting
+from ..service import urls
+from ..service.folder import is_served
+from ..service.outbound import Outbound
+from ..service.settings import Settings
 from .findings import Finding, ok, problem, warning
 
 _RENEW_WITHIN = timedelta(days=14)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ryvna_storage import StoreError, StoreMissing, Transaction
 
-from ...core import backups
-from ...core.activity import ACTIVITY
-from ...core.errors import RyvnaError
-from ...core.identity.records import ACCOUNTS
-from ...service.folder import open_store
-from ...service.model import model_files
-from ...service.settings import Settings
+from ..core import backups
+from ..core.activity import ACTIVITY
+from ..core.errors import RyvnaError
+from ..core.identity.records import ACCOUNTS
+from ..service.folder import open_store
+from ..service.model import model_files
+from ..service.settings import Settings
 from .findings import Finding, ok, problem, warning
 
 # No clock that is right can be earlier.

@@ -13,7 +13,7 @@ from tempfile import TemporaryFile
 
 from ryvna_storage.disk import RESERVE_BYTES, RESERVE_SHARE
 
-from ...service.settings import Settings
+from ..service.settings import Settings
 from .findings import Finding, ok, problem, warning
 
 MOUNTS = Path("/proc/self/mounts")
