@@ -22,7 +22,7 @@ def is_allowed(uri: str) -> bool:
     return fits and port != 0 and bool(_PLAIN.fullmatch(uri))
 
 
-def is_loopback(uri: str) -> bool:
+def leads_to_loopback(uri: str) -> bool:
     return bool(_LOOPBACK.fullmatch(uri))
 
 

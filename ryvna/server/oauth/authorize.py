@@ -96,7 +96,7 @@ def _consent_page(
         publisher=redirects.destination(client.id) if client.source == "document" else None,
         redirect_uri=redirect_uri,
         destination=redirects.destination(redirect_uri),
-        on_this_device=redirects.is_loopback(redirect_uri) or not redirect_uri.startswith("https:"),
+        on_this_device=redirects.leads_to_loopback(redirect_uri) or not redirect_uri.startswith("https:"),
         levels=consent.levels(consent.asked_scopes(request.payload.scope)),
         everything=consent.asked_scopes(None),
         existing=visitor.read(consent.reconnectable),

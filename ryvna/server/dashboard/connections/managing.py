@@ -9,7 +9,7 @@ from ....core.calls.call import Call
 from ....core.errors import RyvnaError, invalid, not_found
 from ....core.identity import connections
 from ....core.ids import new_id
-from ....core.messages import exchanges, mailbox
+from ....core.messages import mailbox, traffic
 from ....core.wake import targets
 from ...pages import visitor
 from ...pages.context import field
@@ -57,8 +57,8 @@ async def show(connection_id: str, error: RyvnaError | None = None) -> quart.Res
             "namesakes": [group for group in namesakes(owner) if shown.connection in group],
             "labels": {each.id: each.label for each in assistants(owner)},
             "revoked": {each.id for each in assistants(owner) if each.revoked_at},
-            "exchanges": exchanges.recent(owner, connection_id, EXCHANGES_SHOWN),
-            "ping": exchanges.fate_of(owner, connection_id, query.get("ping", "")[:100]),
+            "exchanges": traffic.recent(owner, connection_id, EXCHANGES_SHOWN),
+            "ping": traffic.fate_of(owner, connection_id, query.get("ping", "")[:100]),
             "wake_target": targets.of(owner, connection_id),
             "tools": approvals.standing(owner, shown.connection),
             "heads": [mailbox.head(owner.tx, box) for box in (connection_id, owner.account.id)],
