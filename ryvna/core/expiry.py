@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
+from typing import Any
 
 from ryvna_storage import Damaged, Record, Table, Transaction
 
@@ -28,6 +29,15 @@ class Expiry:
     def __init__(self, kind: str, clear: Clear) -> None:
         self._kind = kind
         _KINDS[kind] = clear
+
+    @classmethod
+    def of_records(cls, kind: str, table: Table[tuple[str], Any]) -> "Expiry":
+        """For records that are never renewed, and leave nothing else behind."""
+
+        def clear(tx: Transaction, now: datetime, name: str) -> None:
+            table.delete(tx, (name,))
+
+        return cls(kind, clear)
 
     def schedule(self, tx: Transaction, at: datetime, name: str) -> None:
         QUEUE.put(tx, (microseconds(at), name), Due(at, self._kind, name))

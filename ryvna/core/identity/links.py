@@ -42,6 +42,7 @@ class Link(Record, frozen=True):
 
 
 LINKS: Table[tuple[str], Link] = SCHEMA.table("links", Link)
+_EXPIRY = Expiry.of_records("link", LINKS)
 
 
 def issue(
@@ -84,10 +85,3 @@ def spend(tx: Transaction, link: Link) -> None:
 def spend_all(tx: Transaction, account_id: str) -> None:
     for link in [link for link in LINKS.scan(tx) if link.account_id == account_id]:
         spend(tx, link)
-
-
-def _forget(tx: Transaction, now: datetime, secret_digest: str) -> None:
-    LINKS.delete(tx, (secret_digest,))
-
-
-_EXPIRY = Expiry("link", _forget)

@@ -18,6 +18,7 @@ from .records import Actor, Connection
 LIFETIME = timedelta(minutes=10)
 
 PAIRINGS: Table[tuple[str], Credential] = SCHEMA.table("pairings", Credential)
+_EXPIRY = Expiry.of_records("pairing", PAIRINGS)
 
 
 def begin(owner: Actor, label: str, granted: Iterable[str]) -> tuple[Connection, str]:
@@ -58,10 +59,3 @@ def redeem(tx: Transaction, now: datetime, secret: str) -> tuple[Connection, str
     connection = replace(holder.connection, means="key", expires_at=now + credentials.KEY_TERM)
     connections.save(Actor(tx, now, holder.account, connection), connection, "connection.paired")
     return connection, credentials.issue_key(tx, connection)
-
-
-def _forget(tx: Transaction, now: datetime, secret_digest: str) -> None:
-    PAIRINGS.delete(tx, (secret_digest,))
-
-
-_EXPIRY = Expiry("pairing", _forget)

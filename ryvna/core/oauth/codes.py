@@ -42,6 +42,7 @@ class Code(Record, frozen=True):
 
 
 CODES: Table[tuple[str], Code] = SCHEMA.table("oauth_codes", Code)
+_EXPIRY = Expiry.of_records("oauth code", CODES)
 
 
 def issue(
@@ -93,10 +94,3 @@ def redeem(tx: Transaction, now: datetime, code: Code, client: Client) -> grants
         connection = connections.create(owner, code.label, code.scopes, until, "oauth")
     CODES.put(tx, (code.digest,), replace(code, target=credentials.credential_for(connection), redeemed=True))
     return grants.begin(tx, now, connection, client, code.terms.public_url)
-
-
-def _forget(tx: Transaction, now: datetime, code_digest: str) -> None:
-    CODES.delete(tx, (code_digest,))
-
-
-_EXPIRY = Expiry("oauth code", _forget)
