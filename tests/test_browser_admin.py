@@ -5,15 +5,9 @@ import zipfile
 import httpx2
 from playwright.sync_api import expect
 
-from .support.browser import check_accessible, make_account, serve_fresh
+from .support.browser import check_accessible, confirm, make_account, serve_fresh
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def confirm(page, button):
-    page.get_by_role("main").get_by_role("button", name=button).click()
-    with page.expect_navigation():
-        page.get_by_role("dialog").get_by_role("button", name=button).click()
 
 
 def test_home_keeps_itself_current(browser, installation):

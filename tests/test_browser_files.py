@@ -4,14 +4,9 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
-from .support.browser import check_accessible, make_account, serve_fresh
+from .support.browser import check_accessible, confirm, drop_file, make_account, serve_fresh
 
 NAME = "<img src=x onerror=alert(1)>.md"
-DROP = """([name, text]) => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([text], name));
-  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
-}"""
 
 
 def open_files(browser, installation, *args):
@@ -28,12 +23,6 @@ def choose(page, files):
     chooser.value.set_files([{"name": name, "mimeType": "", "buffer": data} for name, data in files.items()])
 
 
-def confirm(page, action):
-    page.get_by_role("button", name=action).click()
-    with page.expect_navigation():
-        page.get_by_role("dialog").get_by_role("button", name=action).click()
-
-
 def test_a_file_is_dropped_shared_and_deleted_where_the_public_url_is_another(browser, installation):
     page = open_files(browser, installation, "--public-url", "https://ryvna.example")
     installation.account("ben")
@@ -41,7 +30,7 @@ def test_a_file_is_dropped_shared_and_deleted_where_the_public_url_is_another(br
     states = page.locator("#uploads [role=status]")
     choose(page, {"shot.png": page.screenshot(), NAME: b"# First", "empty": b""})
     expect(states).to_have_text(["Saved"] * 3)
-    page.evaluate(DROP, [NAME, "# Second\n\n<script>alert(1)</script> ![x](https://example.org/x.png)"])
+    drop_file(page, NAME, "# Second\n\n<script>alert(1)</script> ![x](https://example.org/x.png)")
     expect(states.last).to_have_text("You have a file with this name.")
     expect(page.locator("#files li")).to_have_count(3)
     check_accessible(page)

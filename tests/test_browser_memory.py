@@ -3,20 +3,9 @@
 import httpx2
 from playwright.sync_api import expect
 
-from .support.browser import check_accessible, make_account, serve_fresh
+from .support.browser import check_accessible, confirm, make_account, press, serve_fresh
 
 MARKUP = "</textarea><img src=x onerror=alert(1)>"
-
-
-def press(page, name, role="button"):
-    with page.expect_navigation():
-        page.get_by_role(role, name=name, exact=True).click()
-
-
-def confirm(page, name):
-    page.get_by_role("button", name=name).click()
-    with page.expect_navigation():
-        page.get_by_role("dialog").get_by_role("button", name=name).click()
 
 
 def check(page):
