@@ -9,6 +9,7 @@ import pytest
 import trio
 
 from ryvna.core import erasure
+from ryvna.core.errors import RyvnaError
 from ryvna.core.memory import owner
 from ryvna.core.search import matrix, vectors
 from ryvna.service.model import model_files
@@ -196,3 +197,25 @@ def test_the_libraries_are_not_loaded_without_the_model(tmp_path, installation, 
     installation.account()
     shutil.copy(model_folder / "tokenizer.json", tmp_path)
     assert "no model_quantized.onnx" in installation.fails("search", "install", "--from", tmp_path)
+
+
+async def test_the_old_versions_of_a_long_memory_crowd_out_no_other(server, laptop, monkeypatch):
+    monkeypatch.setattr(matrix, "SHORT_LIST", 40)
+    dog = await save(laptop, "my beagle sleeps on the sofa")
+    notes = "My pet is a good pet, and I love my pet. " * 70
+    diary = await save(laptop, notes)
+    for version in range(1, 9):
+        await embedded(server)
+        assert await listed(laptop, query="pet") == [diary, dog], version
+        await edit(laptop, diary, version, content=f"{notes} {version}")
+
+
+def test_installing_keeps_the_disks_reserve_and_clears_up_after_a_kill(tmp_path, model_folder, monkeypatch):
+    kill = "import os, sys; from pathlib import Path; from ryvna.service.model.model_files import install; "
+    kill += "install(*map(Path, sys.argv[1:]), lambda done: os._exit(0))"
+    subprocess.run([sys.executable, "-c", kill, tmp_path, model_folder], check=True)
+    assert len(list(tmp_path.iterdir())) == 1
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: (1 << 40, 0, 70 << 20))
+    with pytest.raises(RyvnaError, match="too full"):
+        model_files.install(tmp_path, model_folder, lambda done: None)
+    assert list(tmp_path.iterdir()) == []

@@ -1,8 +1,8 @@
 """An account's vectors in memory, a row for each passage.
 
 Rows are only ever added, in order of serial, so any thread can search a prefix of them. Those of memories that
-have gone stay until they are many. Comparing the signs of two vectors takes six XORs and picks a short list,
-and only that is compared in full.
+have gone are struck out, and stay until they are many. Comparing the signs of two vectors takes six XORs
+and picks a short list, and only that is compared in full.
 """
 
 import threading
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ryvna_storage import Transaction
 
+from . import filters
 from .keys import Numbers
 from .vectors import DIMENSIONS, VECTORS, Progress
 
@@ -22,11 +23,14 @@ Floats = NDArray[np.float32]
 SHORT_LIST = 600
 _WORDS = DIMENSIONS // 64
 _LOADED_AT_ONCE = 500
+# The passages of so many memories cannot fill the short list.
+_GONE_UNNOTICED = 3
 
 
 class Rows(NamedTuple):
     serials: Numbers
     codes: NDArray[np.int8]
+    # Infinite for a row that is struck out.
     lengths: Floats
     # A column for each row, so that each XOR runs along one array.
     signs: NDArray[np.uint64]
@@ -46,14 +50,13 @@ class Rows(NamedTuple):
 
     def near(self, query: Floats, among: NDArray[np.bool_] | None) -> Numbers:
         """The rows that are likeliest to be close to the query."""
-        allowed = len(self.serials) if among is None else np.count_nonzero(among)
-        if allowed <= SHORT_LIST:
-            return np.arange(allowed) if among is None else among.nonzero()[0]
+        allowed = np.isfinite(self.lengths) if among is None else np.isfinite(self.lengths) & among
+        if np.count_nonzero(allowed) <= SHORT_LIST:
+            return allowed.nonzero()[0]
         distances = np.zeros(len(self.serials), np.uint16)
         for column, word in zip(self.signs, np.packbits(query > 0).view(np.uint64), strict=True):
             distances += np.bitwise_count(column ^ word)
-        if among is not None:
-            distances[~among] = DIMENSIONS + 1
+        distances[~allowed] = DIMENSIONS + 1
         furthest = np.partition(distances, SHORT_LIST)[SHORT_LIST]
         close, tied = (distances < furthest).nonzero()[0], (distances == furthest).nonzero()[0]
         return np.concatenate((close, tied[::-1][: SHORT_LIST - len(close)]))
@@ -94,13 +97,22 @@ class Matrix:
             if self._through < progress.through:
                 self._load(tx, progress)
             rows = self._room.part(0, self._count)
+            if self._through == progress.through:
+                self._strike_out(tx, rows, self._memories - progress.embedded)
         return rows.part(0, int(rows.serials.searchsorted(through, "right")))
 
     def _is_stale(self, progress: Progress) -> bool:
         return self._memories > progress.embedded * 1.25 + SHORT_LIST / 4
 
+    def _strike_out(self, tx: Transaction, rows: Rows, gone: int) -> None:
+        """A memory's old versions are as close to a query as it is, and would crowd others off the short list."""
+        if gone > self._struck + _GONE_UNNOTICED:
+            live = filters.passing(tx, self._account_id, filters.EVERYTHING)[1]
+            rows.lengths[~np.isin(rows.serials, live)] = np.inf
+            self._struck = gone
+
     def _clear(self) -> None:
-        self._room, self._count, self._memories, self._through = Rows.empty(0), 0, 0, 0
+        self._room, self._count, self._memories, self._through, self._struck = Rows.empty(0), 0, 0, 0, 0
 
     def _load(self, tx: Transaction, progress: Progress) -> None:
         stored = VECTORS.scan(tx, (self._account_id,), (self._through,))

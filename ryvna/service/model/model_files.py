@@ -5,17 +5,19 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import httpx2
+from ryvna_storage import StoreFull, disk
 
 from ...core.errors import Code, RyvnaError, invalid
 
 NAME = "all-MiniLM-L6-v2"
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9"
 _PIECE_BYTES = 256 * 1024
+_SCRATCH = "model-unfinished-"
 
 
 class Pinned(NamedTuple):
@@ -67,8 +69,9 @@ def is_installed(data: Path) -> bool:
 
 def install(data: Path, source: Path | None, on_progress: Callable[[int], None]) -> None:
     """From the folder `source`, or else from Hugging Face. `on_progress` is told the bytes so far."""
+    _make_room(data)
     done = 0
-    with tempfile.TemporaryDirectory(dir=data, prefix="model-") as scratch:
+    with tempfile.TemporaryDirectory(dir=data, prefix=_SCRATCH) as scratch, disk.locked(Path(scratch)):
         draft = folder_in(Path(scratch))
         draft.mkdir(mode=0o700)
         for each in FILES:
@@ -98,6 +101,17 @@ def remove(data: Path) -> None:
         shutil.rmtree(folder_in(data))
 
 
+def _make_room(data: Path) -> None:
+    """An installation that is under way holds its lock. The others were cut short."""
+    for each in data.glob(f"{_SCRATCH}*"):
+        with suppress(OSError), disk.locked(each, wait=False):
+            shutil.rmtree(each)
+    try:
+        disk.require_room(data, TOTAL_BYTES)
+    except StoreFull:
+        raise RyvnaError(Code.STORAGE_FULL, "The disk is too full for the search model.") from None
+
+
 def _copied(pinned: Pinned, source: Path) -> Iterator[bytes]:
     found = next((each for each in (source / pinned.path, source / pinned.name) if each.is_file()), None)
     if found is None:
@@ -108,6 +122,8 @@ def _copied(pinned: Pinned, source: Path) -> Iterator[bytes]:
 
 def _downloaded(pinned: Pinned) -> Iterator[bytes]:
     """The hub redirects to its storage. Wherever the bytes come from, the hash decides."""
+    import httpx2  # Slow to import, and most who use this module download nothing.
+
     try:
         with httpx2.stream("GET", _url(pinned), follow_redirects=True, timeout=30) as response:
             yield from response.raise_for_status().iter_bytes(_PIECE_BYTES)

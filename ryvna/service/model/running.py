@@ -134,8 +134,8 @@ class Model:
             self.downloaded = None
 
     def _tell_administrators(self) -> None:
-        with self._service.store.read() as tx:
-            topics = [activity.topic(each.id) for each in ACCOUNTS.scan(tx) if each.admin]
+        with self._service.store.read().tolerate_damage() as tx:
+            topics = activity.topics_of_administrators(tx)
         self._service.wakeups.announce(topics)
 
     def _files(self) -> object:
