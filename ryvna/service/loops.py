@@ -41,18 +41,18 @@ async def running(service: Service) -> AsyncIterator[None]:
             erase_accounts,
             flush_last_used,
             deliver_notices,
-            follow_model,
-            embed_memories,
         ):
             nursery.start_soon(_supervise, loop, service)
+        nursery.start_soon(_supervise, service.model.follow_files)
+        nursery.start_soon(_supervise, service.model.embed)
         if service.settings.backup_dir:
             nursery.start_soon(_supervise, back_up_daily, service)
         if service.mailer:
-            nursery.start_soon(_supervise, send_mail, service)
+            nursery.start_soon(_supervise, service.mailer.serve_queue)
         try:
             await service.model.refresh()
             async with service.upstreams.running():
-                nursery.start_soon(_supervise, follow_gateway, service)
+                nursery.start_soon(_supervise, service.upstreams.follow)
                 yield
             await _flush(service)
         finally:
@@ -60,12 +60,12 @@ async def running(service: Service) -> AsyncIterator[None]:
             nursery.cancel_scope.cancel()
 
 
-async def _supervise(loop: Callable[[Service], Awaitable[None]], service: Service) -> None:
+async def _supervise(loop: Callable[..., Awaitable[None]], *args: Service) -> None:
     while True:
         try:
-            await loop(service)
+            await loop(*args)
         except Exception:
-            log.exception("The background loop %s failed, and will start again", loop.__name__)
+            log.exception("The background loop %s failed, and will start again", loop.__qualname__)
             await trio.sleep(RESTART_SECONDS)
 
 
@@ -120,27 +120,10 @@ async def remove_blobs(service: Service) -> None:
             await service.wakeups.wait((removal.TOPIC,), float("inf"))
 
 
-async def follow_model(service: Service) -> None:
-    await service.model.follow_files()
-
-
-async def embed_memories(service: Service) -> None:
-    await service.model.embed()
-
-
-async def follow_gateway(service: Service) -> None:
-    await service.upstreams.follow()
-
-
 async def back_up_daily(service: Service) -> None:
     while True:
         await sleep_until(service, daily.due_at(service))
         await daily.run(service)
-
-
-async def send_mail(service: Service) -> None:
-    assert service.mailer
-    await service.mailer.serve_queue()
 
 
 async def erase_accounts(service: Service) -> None:
