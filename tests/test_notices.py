@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from datetime import timedelta
 from types import SimpleNamespace
 
 import httpx2
@@ -21,6 +22,7 @@ from ryvna.service.wake import wake_targets
 
 from .support.client import answer, relay
 from .support.server import running_server
+from .test_damage import flip
 
 pytest_plugins = ["tests.support.mail"]
 
@@ -277,7 +279,7 @@ async def test_a_persons_url_cannot_reach_a_private_address(server, laptop, phon
     server.service.outbound = Outbound(server.settings, resolve, httpx2.MockTransport(reached.append))
 
     def choose(owner, way, url):
-        wake_targets.choose(server.settings, owner, phone.id, way, url, trusted=False)
+        wake_targets.choose(server.settings, owner, phone.id, way, url)
 
     for way, url in (
         ("webhook", "http://hook.invalid"),
@@ -327,3 +329,28 @@ async def test_three_variables_bind_a_connection_to_its_owners_address(installat
         "send", "Phone", "hello", env={"RYVNA_URL": server.url, "RYVNA_API_KEY": laptop["api_key"]}
     )
     assert (await smtp.next_mail()).subject == f"[Ryvna wake] {phone['connection_id']}"
+
+
+async def test_a_notice_that_never_went_out_costs_no_budget(server, laptop, phone, hook):
+    await hooked(server, phone, hook.url)
+    for _ in range(20):
+        await send(laptop)
+    await server.until(lambda: [each.state for each in notices_of(server)] == ["accepted"] * 20)
+    for _ in range(45):
+        await acknowledge(server, phone, await send(laptop))
+    await send(laptop)
+    first, *_, last = notices_of(server)
+    assert last.due_at - first.created_at == timedelta(hours=1)
+
+
+async def test_a_damaged_target_holds_up_no_other(server, laptop, phone, hook, caplog):
+    await hooked(server, laptop, f"{hook.url}/rotten")
+    await hooked(server, phone, hook.url)
+    hook.answers += [answer(500), answer(500)]
+    for sender, to in ((phone, "@laptop"), (laptop, "@phone")):
+        await send(sender, to)
+        await settled(server, "pending")
+    await flip(server, "wake_targets", b"rotten")
+    server.jump(seconds=15)
+    await settled(server, "accepted", 2)
+    assert "damaged" in caplog.text

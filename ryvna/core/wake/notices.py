@@ -21,6 +21,7 @@ TOPIC = "notices"
 # In place of a mailbox.
 TEST, APPROVAL = "test", "approval"
 PER_HOUR = 20
+_HOUR = timedelta(hours=1)
 # From each attempt to the next, so there are five in all.
 BACK_OFF = (timedelta(seconds=10), timedelta(minutes=5), timedelta(hours=2), timedelta(hours=12))
 # Resend remembers an idempotency key for 24 hours.
@@ -40,9 +41,10 @@ def queue(tx: Transaction, now: datetime, account_id: str, connection_id: str, a
     if waiting and not waiting.attempts:
         _save(tx, waiting, replace(waiting, through=seq, messages=waiting.messages + 1))
         return
-    due_at = max(now, budget.slots[0] + timedelta(hours=1)) if len(budget.slots) == PER_HOUR else now
+    taken = [each for each in budget.slots if each + _HOUR > now]
+    due_at = taken[-PER_HOUR] + _HOUR if len(taken) >= PER_HOUR else now
     notice = Notice(new_id("ntc"), *where, target.way, box, seq - 1, seq, now, due_at)
-    slots = (*budget.slots, due_at)[-PER_HOUR:]
+    slots = tuple(sorted((*taken, due_at)))
     BUDGETS.put(
         tx, where, Budget(slots, budget.waiting | {box: notice.id} if due_at > now else budget.waiting)
     )
@@ -118,6 +120,16 @@ def _within_lifetime(notice: Notice, moment: datetime) -> datetime:
 
 def _end(tx: Transaction, notice: Notice, state: State, detail: str) -> None:
     _save(tx, notice, replace(notice, state=state, detail=detail))
+    if not notice.attempts:
+        _free_slot(tx, notice)
+
+
+def _free_slot(tx: Transaction, notice: Notice) -> None:
+    """Or else notices that never went out would put off later ones by hour after hour."""
+    budget = BUDGETS.get(tx, notice.key[:2])
+    if budget and notice.due_at in budget.slots:
+        at = budget.slots.index(notice.due_at)
+        BUDGETS.put(tx, notice.key[:2], replace(budget, slots=budget.slots[:at] + budget.slots[at + 1 :]))
 
 
 def _save(tx: Transaction, old: Notice | None, new: Notice) -> None:

@@ -21,7 +21,7 @@ class Target(Record, frozen=True):
 
 
 class Budget(Record, frozen=True):
-    # When each of a connection's latest notices was first due.
+    # When each of a connection's notices was first due, from an hour ago onwards.
     slots: tuple[datetime, ...] = ()
     # For each mailbox, the notice that was last made to wait.
     waiting: dict[str, str] = {}  # noqa: RUF012

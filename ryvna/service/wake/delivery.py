@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import logging
 from collections import Counter
 from datetime import datetime
 
@@ -17,9 +18,12 @@ from ...core.wake.records import DUE, TARGETS, Notice, Target
 from ..mail.mailer import Mail, MailNotSent
 from ..service import Service
 
+log = logging.getLogger(__name__)
+
 # So that one connection's slow target cannot take up the outbound client.
 AT_ONCE_PER_CONNECTION = 4
 ATTEMPT_SECONDS = 12
+_AFTER_A_FAULT_SECONDS = 60
 
 _NEWS = {notices.TEST: "has no new mail: this is a test", notices.APPROVAL: "has a tool call to approve"}
 
@@ -33,7 +37,12 @@ async def deliver_notices(service: Service) -> None:
     under_way: dict[str, str] = {}
 
     async def attempt(notice: Notice) -> None:
-        await _attempt(service, notice.key)
+        try:
+            await _attempt(service, notice.key)
+        except Exception:
+            # A damaged record, say, must not cut short everyone else's attempts.
+            log.exception("The notice %s could not be attempted", notice.id)
+            await trio.sleep(_AFTER_A_FAULT_SECONDS)
         del under_way[notice.id]
         service.wakeups.announce([notices.TOPIC])
 

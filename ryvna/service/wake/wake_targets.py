@@ -16,7 +16,10 @@ from ..settings import Settings
 log = logging.getLogger(__name__)
 
 
-def choose(settings: Settings, owner: Actor, connection_id: str, way: Way, url: str, trusted: bool) -> Target:
+def choose(
+    settings: Settings, owner: Actor, connection_id: str, way: Way, url: str, by_operator: bool = False
+) -> Target:
+    trusted = by_operator or owner.account.admin
     if way != "email":
         check_url(settings, url.strip(), trusted)
     elif not (settings.smtp_url or settings.resend_api_key):
@@ -39,4 +42,4 @@ def bind_from_settings(tx: Transaction, now: datetime, settings: Settings) -> No
     if connection.revoked_at:
         log.warning("RYVNA_WAKE_CONNECTION_ID names a revoked connection, so it has no effect.")
     else:
-        choose(settings, as_owner(tx, now, account), connection.id, "email", "", trusted=True)
+        choose(settings, as_owner(tx, now, account), connection.id, "email", "", by_operator=True)
