@@ -62,6 +62,7 @@ pins: $(VENV)/.installed-dev
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
 $(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Ryvna needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.13")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
