@@ -143,7 +143,7 @@ http {
 @pytest.mark.parametrize("host_line", ["", "proxy_set_header Host $http_host;"], ids=["rewritten", "kept"])
 def test_behind_nginx_with_the_manuals_configuration(installation, certificate, tmp_path, host_line):
     pem, context = certificate
-    manual = (Path(__file__).parents[1] / "docs/running.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[1] / "docs/network.md").read_text(encoding="utf-8")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
         installation.account()

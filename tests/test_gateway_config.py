@@ -129,7 +129,7 @@ def test_the_documented_examples_load(folder):
     page = (Path(__file__).parents[1] / "docs/gateway.md").read_text()
     (folder / "ryvna.toml").write_text("".join(re.findall(r"```toml\n(.*?)```", page, re.S)))
     config = load(folder)
-    assert list(config.servers) == ["files", "tracker", "ryvna"]
+    assert list(config.servers) == ["files", "tracker"]
     assert config.dangerous_patterns == (r"\bterraform\s+destroy\b",)
 
 

@@ -44,7 +44,8 @@ async def test_the_commands_are_those_that_the_manual_lists_as_tested(server):
     manual = (Path(__file__).parents[1] / "docs/clients.md").read_text()
     guide = (await server.http.get("/connect.md")).text
     assert commands(guide.replace(f"{server.url}/api/mcp", "URL")) == commands(manual)
-    versions = set(re.findall(r"(?:Claude Code|Codex|Gemini CLI) \d[\d.]+\d", manual))
+    tried = (Path(__file__).parents[1] / "docs/compatibility.md").read_text()
+    versions = set(re.findall(r"(?:Claude Code|Codex|Gemini CLI) \d[\d.]+\d", tried))
     assert len(versions) == 3
     assert all(version in guide for version in versions)
     assert tomllib.loads(blocks(guide, "toml")[0])["mcp"]["servers"]["ryvna"] == {

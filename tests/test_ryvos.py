@@ -1,4 +1,4 @@
-"""The configuration in docs/gateway.md, with requests written after Ryvos's source. Ryvos itself is not run."""
+"""The configuration in docs/clients.md, with requests written after Ryvos's source. Ryvos itself is not run."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from urllib.parse import urlsplit
 
-PAGE = (Path(__file__).parents[1] / "docs/gateway.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/clients.md").read_text()
 CONFIG = tomllib.loads(re.findall(r"```toml\n(.*?)```", PAGE, re.S)[-1])["mcp"]["servers"]["ryvna"]
 PATH = urlsplit(CONFIG["transport"]["url"]).path
 HELLO = {"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": {"name": "rmcp", "version": "0"}}
