@@ -114,6 +114,14 @@ async def test_each_connection_acknowledges_for_itself_and_in_order(laptop, phon
     assert (await laptop.call("contacts_list"))["contacts"][0]["unread"] == 2
 
 
+async def test_tokens_for_the_shared_inbox_fit_only_the_connection_that_read(laptop, phone, friend):
+    for body in "ab":
+        await write(friend, "ana", body)
+    page = await laptop.call("inbox_get", limit=1)
+    await phone.refused("INVALID_RECEIPT", "inbox_ack", receipt=page["receipt"])
+    await phone.refused("INVALID_CURSOR", "inbox_get", cursor=page["next_cursor"])
+
+
 async def test_a_waiting_call_gets_a_contacts_message(server, laptop, friend):
     async def send():
         await server.until_waiting(laptop)

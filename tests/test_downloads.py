@@ -197,6 +197,21 @@ async def test_access_ends_at_once_and_for_good(server, laptop, friend, end):
     assert (await laptop.call("file_get", file_id=file["file_id"]))["shares"] == []
 
 
+async def test_ending_one_contact_leaves_what_another_shared(server, laptop, friend, stranger):
+    await server.introduce("ana", "ben")
+    file = await friend.call("file_save_text", name="a", text="text")
+    await attach(friend, file, to="ana")
+    await server.as_owner(relations.remove, "ben")
+    assert (await laptop.get(await laptop.download_url(file))).text == "text"
+
+
+async def test_a_deleted_message_no_longer_names_its_attachments(server, laptop, friend):
+    sent = await attach(laptop, await laptop.call("file_save_text", name="diagnosis.txt", text="text"))
+    await server.as_owner(delete_message, sent["message_id"])
+    (marker,) = (await friend.call("conversation_get", conversation_id=sent["conversation_id"]))["messages"]
+    assert (marker["body"], marker["attachments"]) == (None, [])
+
+
 async def test_deleting_one_message_leaves_anothers_grant(server, laptop, friend):
     file = await laptop.call("file_save_text", name="a", text="text")
     first, _ = await attach(laptop, file), await attach(laptop, file)

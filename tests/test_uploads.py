@@ -1,13 +1,16 @@
 import hashlib
 import random
+import threading
 
 import pytest
 import trio
 
+from ryvna.core import expiry
 from ryvna.core.errors import RyvnaError
-from ryvna.core.files import removal, trash
+from ryvna.core.files import removal, trash, uploads
 from ryvna.core.identity import connections, credentials
 from ryvna.core.identity.accounts import set_limits
+from ryvna_blobs import BlobWriter
 
 from .support.assistant import Assistant
 
@@ -83,6 +86,31 @@ async def test_a_retry_takes_over_from_a_put_that_hangs(server, laptop):
     assert (await laptop.call("file_upload_complete", upload_id=begun["upload_id"]))["sha256"] == SHA256
 
 
+async def test_a_retry_that_comes_while_a_put_is_being_synced_leaves_its_bytes(server, laptop, monkeypatch):
+    syncing, retried = threading.Event(), threading.Event()
+    commit, admit = BlobWriter.commit, uploads.admit_ticket
+
+    def commit_slowly(blob):
+        syncing.set()
+        retried.wait(30)
+        commit(blob)
+
+    def note_retry(*args):
+        if syncing.is_set():
+            retried.set()
+        return admit(*args)
+
+    monkeypatch.setattr(BlobWriter, "commit", commit_slowly)
+    monkeypatch.setattr(uploads, "admit_ticket", note_retry)
+    begun = await laptop.call("file_upload_begin", name="a", size=1)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(laptop.put, begun, b"1")
+        await server.until(syncing.is_set)
+        assert code_of(await laptop.put(begun, b"2")) == "INVALID_CREDENTIAL"
+    saved = await laptop.call("file_upload_complete", upload_id=begun["upload_id"])
+    assert (await laptop.get(await laptop.download_url(saved))).content == b"1"
+
+
 async def test_a_late_ticket_is_renewed_by_replaying_the_begin(server, laptop):
     begun = await laptop.call("file_upload_begin", **BEGIN)
     assert next(iter(begun["upload_headers"].values())) not in repr(server.contents())
@@ -139,6 +167,15 @@ async def test_an_abandoned_upload_is_swept_and_its_room_freed(server, laptop):
     assert (usage["reserved_bytes"], usage["pending_uploads"]) == (0, 0)
     late = await laptop.call("file_upload_begin", **BEGIN)
     assert (late["status"], late["upload_url"]) == ("expired", None)
+
+
+async def test_an_upload_that_was_taken_up_again_outlives_its_first_day(server, laptop):
+    begun = await laptop.call("file_upload_begin", **BEGIN)
+    server.jump(hours=23)
+    await laptop.put(await laptop.call("file_upload_begin", **BEGIN), DATA)
+    server.jump(hours=2)
+    await server.service.write(lambda tx, now: expiry.sweep(tx, now, 100))
+    assert (await laptop.call("file_upload_complete", upload_id=begun["upload_id"]))["sha256"] == SHA256
 
 
 async def race(assistant, operation, *argument_sets):
