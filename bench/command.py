@@ -12,7 +12,7 @@ from .errors import expect
 from .results import Figure, figure
 from .rig import Rig
 
-_MOST_TIMES_THE_FLOOR = 1.5
+MOST_TIMES_THE_FLOOR = 1.5
 _BODY = "[bench] Is the build green?"
 
 
@@ -30,7 +30,7 @@ def measure_command(rig: Rig, server: servers.Server) -> list[Figure]:
     title = f"`ryvna inbox` over `import {HTTP_LIBRARY}`"
     return [
         figure("command", "`ryvna inbox`", 1000 * median(ours for ours, _ in turns), "ms"),
-        figure("command_ratio", title, ratio, "times", _MOST_TIMES_THE_FLOOR),
+        figure("command_ratio", title, ratio, "times", MOST_TIMES_THE_FLOOR),
     ]
 
 

@@ -16,6 +16,8 @@ from ryvna.core.calls.perform import perform
 from ryvna.core.catalog import OPERATIONS
 from ryvna.core.contacts import relations
 from ryvna.core.files import uploads
+from ryvna.core.gateway import approvals
+from ryvna.core.gateway.records import Request
 from ryvna.core.identity import accounts, connections, credentials, sessions
 from ryvna.core.identity.records import Actor, as_owner
 from ryvna.core.identity.scopes import FULL_ACCESS
@@ -52,21 +54,25 @@ def fill(folder: Path, size: int, random: Random) -> Filled:
                 replace(me, connection=connections.create(me, name, FULL_ACCESS, None)) for name in "AB"
             )
             cookie, ids["connection"] = f"ryvna_session={sessions.begin(me)}", other.connection.id
+            approvals.ask(one, Request("notes", "mcp__notes__erase", "{}", "t2"))
+            ids["approval"] = approvals.current(me)[0].id
         for first in range(0, size, _ROUNDS_A_COMMIT):
             with store.write() as tx:
                 assistant, contact = (replace(each, tx=tx) for each in (one, friend))
                 for number in range(first, min(first + _ROUNDS_A_COMMIT, size)):
                     words = text.sentence(random, 12, 40)
-                    ids["memory"] = _call(assistant, "memory_save", content=words).memory_id
+                    ids["memory"] = call(assistant, "memory_save", content=words).memory_id
                     if number % 3 == 2:
-                        _call(contact, "message_send", to="me", body=words)
+                        ids["conversation"] = call(
+                            contact, "message_send", to="me", body=words
+                        ).conversation_id
                     else:
                         to = "@owner" if number % 3 else other.connection.id
-                        ids["message"] = _call(
+                        ids["message"] = call(
                             assistant, "connection_message_send", to=to, body=words
                         ).message_id
                     if number % 10 == 0:
-                        ids["file"] = _call(
+                        ids["file"] = call(
                             assistant, "file_save_text", name=f"{number}.md", text=words
                         ).file_id
     return Filled(cookie, ids)
@@ -76,12 +82,12 @@ def add_uploads(folder: Path, count: int, data: bytes) -> None:
     with open_store(folder / "data") as store, store.write() as tx:
         me = as_owner(tx, datetime.now(UTC), accounts.named(tx, "me"))
         for number in range(count):
-            upload_id = _call(me, "file_upload_begin", name=f"{number}.bin", size=len(data)).upload_id
+            upload_id = call(me, "file_upload_begin", name=f"{number}.bin", size=len(data)).upload_id
             with closing(open_blobs(folder / "data").create(upload_id)) as blob:
                 blob.write(data)
                 blob.commit()
             uploads.note_bytes(tx, me.now, upload_id, blob.sha256, is_utf8=False)
-            _call(me, "file_upload_complete", upload_id=upload_id)
+            call(me, "file_upload_complete", upload_id=upload_id)
 
 
 def add_memories(folder: Path, handle: str, memories: Sequence[Mapping[str, object]]) -> None:
@@ -90,7 +96,7 @@ def add_memories(folder: Path, handle: str, memories: Sequence[Mapping[str, obje
             with store.write() as tx:
                 owner = as_owner(tx, datetime.now(UTC), accounts.named(tx, handle))
                 for arguments in memories[first : first + _ROUNDS_A_COMMIT]:
-                    _call(owner, "memory_save", **arguments)
+                    call(owner, "memory_save", **arguments)
 
 
 def borrow_vectors(folder: Path, lender: Path, handle: str) -> None:
@@ -107,12 +113,12 @@ def borrow_vectors(folder: Path, lender: Path, handle: str) -> None:
         vectors.store(tx, account_id, model_files.NAME, 0, made)
 
 
-def _call(actor: Actor, name: str, /, **arguments: Any) -> Any:
+def call(actor: Actor, name: str, /, **arguments: Any) -> Any:
     operation, credential = OPERATIONS[name], credentials.credential_for(actor.connection)
-    call = Call(
+    made = Call(
         actor.tx, datetime.now(UTC), actor.account, actor.connection, _RUNTIME, Door("", 0), credential
     )
-    return perform(operation, call, operation.signature.decode(arguments))
+    return perform(operation, made, operation.signature.decode(arguments))
 
 
 _RUNTIME = Runtime(bytes(32), Leases(), lambda *_: b"", None)

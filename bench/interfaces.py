@@ -13,6 +13,7 @@ from .load import Answer, Load
 REVISIONS = ("2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
 _FIRST_WITH_STRUCTURED_CONTENT = "2025-06-18"
 _FIRST_WITHOUT_HANDSHAKE = "2026-07-28"
+_CLIENT = {"name": "ryvna-bench", "version": "1"}
 
 Data = dict[str, Any]
 
@@ -45,26 +46,13 @@ class Mcp:
 
     def request(self, call: Call) -> bytes:
         tool = call.operation if call.operation.startswith("mcp__") else f"ryvna_{call.operation}"
-        headers = {
-            "Authorization": f"Bearer {call.key}",
-            "Accept": "application/json, text/event-stream",
-            "Content-Type": "application/json",
-            "MCP-Protocol-Version": self._revision,
-        }
-        if self._revision >= _FIRST_WITHOUT_HANDSHAKE:
-            headers |= {"Mcp-Method": "tools/call", "Mcp-Name": tool}
+        headers = _headers(call, self._revision, {"Mcp-Method": "tools/call", "Mcp-Name": tool})
         return self._load.request("POST", "/api/mcp", headers, self.message(call, tool))
 
     def message(self, call: Call, tool: str) -> bytes:
-        params: Data = {"name": tool, "arguments": call.arguments}
-        if self._revision >= _FIRST_WITHOUT_HANDSHAKE:
-            params["_meta"] = {
-                "io.modelcontextprotocol/protocolVersion": self._revision,
-                "io.modelcontextprotocol/clientCapabilities": {},
-                "io.modelcontextprotocol/clientInfo": {"name": "ryvna-bench", "version": "1"},
-            }
-        message = {"jsonrpc": "2.0", "id": call.number, "method": "tools/call", "params": params}
-        return msgspec.json.encode(message)
+        return _message(
+            call, "tools/call", {"name": tool, "arguments": call.arguments} | _meta(self._revision)
+        )
 
     def data(self, call: Call, answer: Answer) -> Data:
         match _decode(answer.body):
@@ -74,6 +62,46 @@ class Mcp:
                     expect("structuredContent", result.get("structuredContent"), envelope)
                 return _unwrap(call, answer, envelope)
         raise _failed(call, answer)
+
+
+class McpMethod(Mcp):
+    """A call is to a method of the protocol itself, such as `tools/list`."""
+
+    def request(self, call: Call) -> bytes:
+        revision, params = self._revision, _meta(self._revision)
+        if call.operation == "initialize":
+            revision = max(each for each in REVISIONS if each < _FIRST_WITHOUT_HANDSHAKE)
+            params = {"protocolVersion": revision, "capabilities": {}, "clientInfo": _CLIENT}
+        headers = _headers(call, revision, {"Mcp-Method": call.operation})
+        return self._load.request("POST", "/api/mcp", headers, _message(call, call.operation, params))
+
+    def data(self, call: Call, answer: Answer) -> Data:
+        match _decode(answer.body):
+            case {"id": call.number, "result": dict(result)}:
+                return result
+        raise _failed(call, answer)
+
+
+def _headers(call: Call, revision: str, routing: dict[str, str]) -> dict[str, str]:
+    return {
+        "Authorization": f"Bearer {call.key}",
+        "Accept": "application/json, text/event-stream",
+        "Content-Type": "application/json",
+        "MCP-Protocol-Version": revision,
+    } | (routing if revision >= _FIRST_WITHOUT_HANDSHAKE else {})
+
+
+def _meta(revision: str) -> Data:
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": revision,
+        "io.modelcontextprotocol/clientCapabilities": {},
+        "io.modelcontextprotocol/clientInfo": _CLIENT,
+    }
+    return {"_meta": meta} if revision >= _FIRST_WITHOUT_HANDSHAKE else {}
+
+
+def _message(call: Call, method: str, params: Data) -> bytes:
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": call.number, "method": method, "params": params})
 
 
 class Rest:

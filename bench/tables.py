@@ -31,13 +31,13 @@ def print_tables(report: Report) -> None:
 
 
 def markdown(report: Report) -> str:
-    tables = [
-        "\n".join(
-            f"| {' | '.join(row)} |" for row in (heading, ["---"] + ["--:"] * (len(heading) - 1), *rows)
-        )
-        for heading, *rows in _tables(report)
-    ]
-    return "\n\n".join([_conditions(report), *tables, _NOTE])
+    return "\n\n".join([_conditions(report), *map(markdown_table, _tables(report)), _NOTE])
+
+
+def markdown_table(table: Rows) -> str:
+    heading, *rows = table
+    rule = ["---"] + ["--:"] * (len(heading) - 1)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, rule, *rows))
 
 
 def _conditions(report: Report) -> str:

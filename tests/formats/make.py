@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from bench.filling import _call as call
+from bench.filling import call
 from ryvna.core import backups, quotas
 from ryvna.core.calls import tokens
 from ryvna.core.catalog import SCHEMA
