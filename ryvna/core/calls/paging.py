@@ -46,11 +46,13 @@ def paginate(
     return has_more, tokens.sign(call, purpose, last) if has_more else None, items
 
 
+def fit(call: Call, items: list[T]) -> bool:
+    return len(_encode(items)) <= call.door.page_bytes
+
+
 def trimmed(call: Call, items: list[T]) -> list[T]:
     """As many of the items as fit on a page, for when most often all of them do."""
-    if len(_encode(items)) <= call.door.page_bytes:
-        return items
-    return _fill(call, len(items), (((), item) for item in items))[0]
+    return items if fit(call, items) else _fill(call, len(items), (((), item) for item in items))[0]
 
 
 def _fill(call: Call, limit: int, rows: Iterable[tuple[Key, T]]) -> tuple[list[T], Key, bool]:

@@ -9,7 +9,7 @@ from msgspec import Meta
 from ..calls.arguments import Arguments
 from ..calls.call import Call
 from ..calls.operation import operation
-from ..calls.paging import trimmed
+from ..calls.paging import fit
 from ..errors import Code, RyvnaError, not_found
 from ..identity import connections
 from ..identity.records import CONNECTIONS, Actor, Connection, ResponsePolicy
@@ -64,12 +64,12 @@ def _no_such_connection() -> RyvnaError:
     return not_found("connection", "Use an id, an @alias or an exact label from connections_list.")
 
 
-class Receiver(msgspec.Struct):
+class Receiver(msgspec.Struct, gc=False):
     online: bool
     last_heartbeat_at: datetime | None
 
 
-class Listed(msgspec.Struct):
+class Listed(msgspec.Struct, gc=False):
     connection_id: str
     label: str
     alias: str | None
@@ -94,7 +94,7 @@ def connections_list(call: Call, args: ListArguments) -> Directory:
     listed = [_listed(call, connection) for connection in found if connection.state(call.now) == "active"]
     if not listed:
         raise unavailable()
-    if len(trimmed(call, listed)) < len(listed):
+    if not fit(call, listed):
         # Everyone is listed, so what gives way is the policies' text. A lookup by name still has it.
         for other in listed:
             if not other.is_self:
