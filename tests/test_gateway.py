@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shutil
 import sys
 from contextlib import asynccontextmanager
 from functools import partial
@@ -384,3 +385,9 @@ async def test_input_too_hard_to_check_asks_the_owner(server, laptop, echoed):
     await ask(laptop, "t0", "git push " * 115_000)
     assert [each.request.danger for each in await server.as_owner(approvals.current)] == [TOO_HARD]
     assert len(echoed()) == 1
+
+
+async def test_a_request_is_not_stored_in_the_disks_reserve(server, laptop, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: (1 << 40, 0, 1 << 20))
+    assert (await call(laptop), await call(laptop, "t1")) == ("STORAGE_FULL", "ran")
+    assert await server.as_owner(approvals.current) == []

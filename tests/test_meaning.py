@@ -16,6 +16,7 @@ from ryvna.service.model import model_files
 
 from . import test_search
 from .support.model import add_model, embedded
+from .test_damage import flip
 from .test_memory import delete, edit, listed, save
 from .test_search import FILLER, save_many
 
@@ -219,3 +220,12 @@ def test_installing_keeps_the_disks_reserve_and_clears_up_after_a_kill(tmp_path,
     with pytest.raises(RyvnaError, match="too full"):
         model_files.install(tmp_path, model_folder, lambda done: None)
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_one_accounts_damaged_progress_holds_up_no_other(server, laptop, stranger):
+    await save(laptop, "my dog is a beagle")
+    await embedded(server)
+    await flip(server, "search_progress")
+    memory_id = await save(stranger, "my cat is called Tom")
+    await server.until(lambda: len(server.contents()["search_vectors"]) == 2)
+    assert await listed(stranger, query="pet") == [memory_id]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ryvna_storage import Transaction
+from ryvna_storage import Transaction, disk
 
 from .. import activity
 from ..errors import invalid, not_found
@@ -34,6 +34,7 @@ def has_room(caller: Actor) -> bool:
 
 
 def ask(caller: Actor, request: Request) -> None:
+    disk.require_room(caller.tx.folder)  # The arguments are stored.
     account, connection_id = caller.account, caller.connection.id
     expires_at = caller.now + LIFETIME
     _save(

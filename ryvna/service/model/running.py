@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ryvna_storage import StoreFull, disk
+from ryvna_storage import Damaged, StoreFull, disk
 
 from ...core import activity
 from ...core.errors import RyvnaError
@@ -105,13 +105,18 @@ class Model:
             if meaning := self._service.runtime.meaning:
                 meaning.keep_only(accounts)
             for account_id in accounts:
+                try:
+                    since = vectors.progress_of(tx, account_id, encoder.name).through
+                except Damaged as damaged:
+                    tx.pass_over(damaged)
+                    continue
                 memories, room = [], _CHARACTERS_A_TURN
                 for memory in vectors.waiting(tx, account_id, encoder.name):
                     memories.append(memory)
                     if (room := room - len(memory.latest.text.content) - 100) < 0:
                         break
                 if memories:
-                    yield account_id, vectors.progress_of(tx, account_id, encoder.name).through, memories
+                    yield account_id, since, memories
 
     async def _install(self) -> None:
         def note(done: int) -> None:
