@@ -110,7 +110,7 @@ def wake(
     if url == "-":
         url = sys.stdin.readline()
     with owner_of_connection(connection_id) as owner:
-        secret = wake_targets.choose(settings(), owner, connection_id, way, url, trusted=True).secret
+        secret = wake_targets.choose(settings(), owner, connection_id, way, url, by_operator=True).secret
     text = f"Its notices go by {way}." + (
         f" The signing secret is shown only now:\n{secret}" if secret else ""
     )

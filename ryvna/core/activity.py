@@ -54,6 +54,10 @@ def topic(account_id: str) -> str:
     return f"changes {account_id}"
 
 
+def topics_of_administrators(tx: Transaction) -> list[str]:
+    return [topic(account.id) for account in ACCOUNTS.scan(tx) if account.admin]
+
+
 def recent_days(actor: Actor, count: int) -> list[Day]:
     """Oldest first, up to today."""
     today = actor.now.toordinal()

@@ -41,6 +41,11 @@ class Said(msgspec.Struct):
     attachments: list[tuple[Attachment, bool]]
 
 
+def accepted_handles(owner: Actor) -> list[str]:
+    sides = CONTACTS.scan(owner.tx, (owner.account.id,))
+    return sorted(side.other_handle for side in sides if side.state == "accepted")
+
+
 def people(owner: Actor, after: Key) -> Iterator[tuple[Key, Person]]:
     """Requests first, and by name within each state."""
     listed = [each for each in _everyone(owner) if each.side.state != "none" and not each.deleted]

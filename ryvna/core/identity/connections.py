@@ -147,6 +147,11 @@ def of_account(tx: Transaction, account_id: str) -> Iterator[Connection]:
     return CONNECTIONS.scan(tx, (account_id,))
 
 
+def unrevoked_assistants(tx: Transaction, account: Account) -> list[Connection]:
+    others = (each for each in of_account(tx, account.id) if each.id != account.owner_connection_id)
+    return [each for each in others if not each.revoked_at]
+
+
 def count_active(actor: Actor) -> int:
     """With those that await pairing, and without @owner, which is outside the limit."""
     states = [each.state(actor.now) for each in of_account(actor.tx, actor.account.id)]

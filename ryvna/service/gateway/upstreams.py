@@ -16,7 +16,6 @@ from ...core.gateway import grants
 from ...core.gateway.danger import Patterns
 from ...core.gateway.records import GRANTS
 from ...core.gateway.states import STATES
-from ...core.identity.records import ACCOUNTS
 from . import config_files
 from .config import ServerConfig
 from .portable import prefix
@@ -114,7 +113,7 @@ class Upstreams:
             self._apply()
         if self.problem != before:
             with self._service.store.read() as tx:
-                self._service.wakeups.announce(_administrators(tx))
+                self._service.wakeups.announce(activity.topics_of_administrators(tx))
 
     def _apply(self) -> None:
         earlier, self.servers = self.servers, {}
@@ -149,7 +148,7 @@ class Upstreams:
         with self._service.store.read() as tx:
             stored = {each.server: each for each in STATES.scan(tx)}
             granted = {each.server for each in GRANTS.scan(tx)}
-            topics = _administrators(tx)
+            topics = activity.topics_of_administrators(tx)
         # A command may just have listed and granted a server that the next look will find.
         unlisted = (granted | stored.keys()) - states.keys()
         if self.problem or self._stamps() != self._seen:
@@ -170,7 +169,3 @@ class Upstreams:
                 self._unrecorded = True
                 raise
             self._service.wakeups.announce(topics)
-
-
-def _administrators(tx: Transaction) -> list[str]:
-    return [activity.topic(account.id) for account in ACCOUNTS.scan(tx) if account.admin]

@@ -108,11 +108,7 @@ def _page(handle: str, error: RyvnaError | None = None) -> quart.Response:
             "last_admin": suspension.is_last_administrator(person),
             "used": quotas.usage_of(admin.tx, account.id),
             "active": connections.count_active(person),
-            "connections": [
-                each
-                for each in connections.of_account(admin.tx, account.id)
-                if each.id != account.owner_connection_id and not each.revoked_at
-            ],
+            "connections": connections.unrevoked_assistants(admin.tx, account),
         }
 
     done = quart.request.args.get("done")

@@ -66,6 +66,5 @@ def _candidates(admin: Call) -> list[Candidate]:
     return [
         Candidate(account.handle, each, grants.recorded_for(admin.tx, each), grants.is_grantable(each))
         for account in administration.everyone(admin)
-        for each in connections.of_account(admin.tx, account.id)
-        if each.id != account.owner_connection_id and not each.revoked_at
+        for each in connections.unrevoked_assistants(admin.tx, account)
     ]

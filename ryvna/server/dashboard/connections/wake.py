@@ -44,8 +44,7 @@ async def _change(connection_id: str) -> str:
         elif do == "off":
             targets.clear(owner, connection_id)
         elif do == "save" and way in get_args(Way):
-            trusted = owner.account.admin
-            return wake_targets.choose(settings, owner, connection_id, cast(Way, way), url, trusted).secret
+            return wake_targets.choose(settings, owner, connection_id, cast(Way, way), url).secret
         else:
             raise invalid("Choose where the notices go.")
         return ""

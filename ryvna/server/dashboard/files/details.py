@@ -5,10 +5,9 @@ from secrets import token_urlsafe
 from urllib.parse import urlencode, urlsplit
 
 import quart
-import trio
 
 from ....core.calls.call import Call
-from ....core.contacts.records import CONTACTS
+from ....core.contacts.overview import accepted_handles
 from ....core.errors import Code, RyvnaError
 from ....core.files import content_types, downloads
 from ....core.files.access import readable_version
@@ -16,7 +15,7 @@ from ....core.files.reading import FileDetails
 from ....core.files.records import Version
 from ....core.identity.records import CONNECTIONS
 from ...pages import visitor
-from ...pages.context import field
+from ...pages.context import field, site
 from ...pages.rendering import page, redirect
 from ..markdown import markdown
 from .wording import plain_words
@@ -111,8 +110,8 @@ async def _page(file_id: str, version_id: str | None, error: RyvnaError | None =
         file=file,
         shown=shown,
         origins=origins,
-        preview=await trio.to_thread.run_sync(visitor.read, lambda owner: _preview(owner, shown)),
-        contacts=visitor.read(_contacts),
+        preview=await site().pipeline.slowly(visitor.read, lambda owner: _preview(owner, shown)),
+        contacts=visitor.read(accepted_handles),
         key=token_urlsafe(16),
         paged=file.has_more or "cursor" in asked,
         done=asked.get("done"),
@@ -141,8 +140,3 @@ def _preview(owner: Call, version: Version) -> Preview | None:
             return Preview("markdown", markdown(text), cut_short)
         return Preview("text", text, cut_short)
     return Preview("image") if kind in _RASTER_IMAGES and 0 < version.size <= PREVIEW_IMAGE_BYTES else None
-
-
-def _contacts(owner: Call) -> list[str]:
-    sides = CONTACTS.scan(owner.tx, (owner.account.id,))
-    return sorted(side.other_handle for side in sides if side.state == "accepted")
