@@ -83,7 +83,7 @@ def photograph(page, url, scheme, name):
 if __name__ == "__main__":
     with new_account() as (installation, url, page):
         fill(installation, url, page)
-        page.set_viewport_size({"width": 1280, "height": 940})
+        page.set_viewport_size({"width": 1280, "height": 925})
         page.mouse.move(0, 0)
         photograph(page, page.url.partition("#")[0], "dark", "connection.png")
         photograph(page, url, "light", "home.png")
