@@ -246,6 +246,19 @@ async def test_receipts_sign_ins_and_approvals_are_void(
         await phone.call("connection_inbox_ack", receipt=fresh)
 
 
+async def test_a_restore_ends_what_was_always_allowed(server, laptop, ryvna, restore, target):
+    def allow_always(owner):
+        request = Request("notes", "mcp__notes__add", "{}", "t2")
+        approvals.ask(replace(owner, connection=connections.assistant(owner, laptop.id)), request)
+        approvals.decide(owner, approvals.current(owner)[0].id, "always")
+        return approvals.permissions(owner)
+
+    assert await server.as_owner(allow_always)
+    await ryvna("backup", target)
+    await restore(target)
+    assert await server.as_owner(approvals.permissions) == []
+
+
 def test_one_backup_can_be_named_and_the_present_store_is_moved_aside(installation, target):
     installation.account("ana")
     first = installation.json("backup", target)["path"]

@@ -13,7 +13,7 @@ from ryvna.core.identity import pairing
 from ryvna.core.identity.records import ACCOUNTS
 from ryvna.core.identity.scopes import FULL_ACCESS
 from ryvna.core.messages.deleting import delete_message
-from ryvna.core.wake import targets
+from ryvna.core.wake import notices, targets
 
 LARGE = bytes(range(256)) * 5000
 TITLE = '../a: "b"\n---\u2028\x85🦉'
@@ -95,6 +95,19 @@ async def test_an_export_holds_everything_of_one_account_and_no_credential(serve
     secrets = (b"not exported", b"ryvna_key", b"RYVNA_PAIR", b"argon2", b"whsec_", b"hers.invalid")
     assert not any(secret in everything for secret in secrets)
     assert (await server.visitor().post("/settings/export")).headers["location"] == "/login"
+
+
+async def test_an_export_names_nothing_that_passed_between_other_people(server, laptop, stranger):
+    await server.connect("Desk", account="cara")
+    await server.introduce("ben", "cara")
+    await server.as_owner(targets.choose, stranger.id, "webhook", "http://his.invalid", account="ben")
+    await server.as_owner(
+        lambda owner: notices.queue(owner.tx, owner.now, owner.account.id, stranger.id, notices.TEST),
+        account="ben",
+    )
+    archive = await exported(server)
+    assert (lines(archive, "contacts.jsonl"), lines(archive, "notices.jsonl")) == ([], [])
+    assert not any(stranger.id.encode() in archive.read(name) for name in archive.namelist())
 
 
 async def test_names_in_an_export_neither_escape_nor_collide(server, filled):
