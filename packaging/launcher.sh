@@ -1,5 +1,5 @@
 #!/bin/sh
-# Ryvna in one file: this script, then an archive of the program. It is unpacked once, to a folder that no
+# Ryvna in one file: this script, then archives of the program. It is unpacked once, to a folder that no
 # cleaner visits, and then takes over this process, so that every signal reaches it.
 
 ryvna_home=${HOME:-$(command -p getent passwd "$(command -p id -u)" | command -p cut -d: -f6)}
@@ -13,7 +13,16 @@ unpack() (
     mkdir -p "$ryvna_parent"
     partial=$(mktemp -d "$ryvna_folder.XXXXXX")
     trap 'rm -rf "$partial"' EXIT
-    tail -n +@ARCHIVE_LINE@ < "$0" | tar -xzmof - -C "$partial"
+    # gzip uses one core, so the program comes in parts, which are unpacked at once.
+    start=$(head -n @SCRIPT_LINES@ < "$0" | wc -c) workers='' failed=0
+    for size in @PART_SIZES@; do
+        tail -c +$((start + 1)) < "$0" | head -c "$size" | tar -xzmof - -C "$partial" &
+        start=$((start + size)) workers="$workers $!"
+    done
+    for worker in $workers; do
+        wait "$worker" || failed=1
+    done
+    [ $failed = 0 ]
     # A power cut must not leave empty files under the final name.
     sync -f "$partial"
     # This fails if another start was quicker.

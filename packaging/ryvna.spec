@@ -10,8 +10,8 @@ HIDDEN = ["ryvna", "ryvna_web", "attr", "msgspec"]
 # Libraries mention these, but Ryvna never reaches them.
 UNUSED = """
     _pytest certifi charset_normalizer fsspec google greenlet hf_xet httpcore httpx huggingface_hub hypothesis
-    IPython mypy numpy.f2py numpy.testing onnxruntime.tools onnxruntime.transformers pip pkg_resources
-    pydantic.mypy pytest readline requests setuptools sqlite3 tkinter tqdm tzdata uvicorn
+    IPython matplotlib mypy numpy.f2py numpy.testing onnxruntime.tools onnxruntime.transformers PIL pip
+    pkg_resources pydantic.mypy pytest readline requests setuptools sqlite3 tkinter tqdm tzdata uvicorn
 """.split()
 
 
