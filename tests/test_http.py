@@ -76,6 +76,20 @@ async def test_a_body_over_a_mebibyte_is_refused_declared_or_not(server, laptop,
     assert (await server.http.post(path, content=b" " * 2**23)).status_code == 401
 
 
+@pytest.mark.parametrize("path", ["/api/mcp", "/api/v1/memories"])
+async def test_json_of_too_many_values_is_refused_undecoded(server, laptop, path):
+    for many in ([0] * 20_001, [[[[]]]] * 7_000, dict.fromkeys(map(str, range(50_000)), "\\")):
+        refused = await server.http.post(path, json={"unknown": many}, headers=laptop.headers)
+        assert code_of(refused) == (413, "TOO_LARGE")
+
+
+async def test_punctuation_in_a_text_is_not_counted_as_values(server, laptop):
+    for name, text in {"a": ",]}" * 21_000, "b": '",' * 32_000, "c": '\\",,' * 16_000}.items():
+        sent = {"content_type": "text/plain; a=\\", "name": name, "text": text}
+        saved = await server.http.post("/api/v1/files/text", json=sent, headers=laptop.headers)
+        assert saved.json()["data"]["size"] == len(text)
+
+
 async def test_openapi_describes_every_operation(server):
     document = (await server.http.get("/api/v1/openapi.json")).json()
     assert document["openapi"].startswith("3.1")

@@ -10,6 +10,8 @@ TAG_CHARACTERS = 64
 INLINE_TEXT_BYTES = 64 * 1024
 ATTACHMENTS = 10
 REQUEST_BYTES = 1 << 20
+# In a request's JSON. Decoding a mebibyte of tiny ones would hold up every other call.
+REQUEST_VALUES = 20_000
 WAITING_CALLS = 16
 LONGEST_WAIT_SECONDS = 50
 

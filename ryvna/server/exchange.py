@@ -7,7 +7,7 @@ import msgspec
 import trio
 
 from ..core.errors import Code, RyvnaError, invalid
-from ..core.limits import REQUEST_BYTES
+from ..core.limits import REQUEST_BYTES, REQUEST_VALUES
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]
@@ -95,6 +95,15 @@ class Request:
             Code.TOO_LARGE, f"This request's body can hold {largest:,} bytes. Send less at once."
         )
 
+    async def json_body(self) -> bytes:
+        """Not yet decoded, but known to be quick to decode."""
+        body = await self.body()
+        if len(body) > REQUEST_VALUES and _values(body) > REQUEST_VALUES:
+            raise RyvnaError(
+                Code.TOO_LARGE, f"A request's JSON can hold {REQUEST_VALUES:,} values. Send less at once."
+            )
+        return body
+
     async def _piece(self) -> bytes:
         self.silent_rounds = 0
         message = await self._next()
@@ -157,3 +166,10 @@ class Request:
             nursery.start_soon(self.hangup)
             await self.send({"type": "http.response.body"})
             nursery.cancel_scope.cancel()
+
+
+def _values(json: bytes) -> int:
+    """About how many: each is followed by a comma or a closing bracket, outside any string."""
+    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    between_strings = b"".join(unescaped.split(b'"', 4 * REQUEST_VALUES)[::2])
+    return sum(map(between_strings.count, b",]}"))

@@ -13,6 +13,8 @@ from ..limits import LONGEST_WAIT_SECONDS
 
 # Gemini CLI adds this to every tool's schema, and leaves it in the call.
 _IGNORED = "wait_for_previous"
+# No valid list takes more characters, and a far longer one would be slow to decode.
+_LONGEST_LIST = 32_000
 
 
 class Arguments(msgspec.Struct, frozen=True):
@@ -73,8 +75,9 @@ class Signature:
 
 
 def _as_list(text: str) -> list[Any]:
-    with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(text, type=list)
+    if len(text) <= _LONGEST_LIST:
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(text, type=list)
     return [text]
 
 

@@ -27,7 +27,7 @@ class McpEndpoint:
 
     async def answer(self, request: Request) -> Response:
         caller = self._pipeline.authenticate(request.bearer, Door(request.origin, PAGE_BYTES), request.hangup)
-        body = await request.body()
+        body = await request.json_body()
         if request.scope["method"] != "POST":
             return await self._sdk.answer(request, caller, body)
         if response := await self._shortcut.answer(request, caller, body):

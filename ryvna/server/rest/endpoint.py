@@ -72,7 +72,7 @@ class RestEndpoint:
         sent = _merged(
             dict(in_path),
             _from_query(request.scope["query_string"]),
-            from_json(await request.body()),
+            from_json(await request.json_body()),
             _from_headers(operation, request),
         )
         return Response(
