@@ -97,12 +97,14 @@ class Pipeline:
             slow = operation.slow_if and operation.slow_if(call, args)
             result = None if slow else perform(operation, call, args)
         if slow:
-            return await trio.to_thread.run_sync(
-                self._read, caller, operation, args, limiter=self._slow_readers
-            )
+            return await self.slowly(self._read, caller, operation, args)
         if tx.topics:
             service.wakeups.announce(tx.topics)
         return result
+
+    async def slowly(self, work: Callable[..., T], *args: object) -> T:
+        """Do what would hold up the event loop, in one of a few threads."""
+        return await trio.to_thread.run_sync(work, *args, limiter=self._slow_readers)
 
     def count(self, connection_id: str) -> None:
         self._throttle.count(connection_id, self._service.clock())

@@ -1,7 +1,6 @@
 from collections.abc import AsyncIterator
 
 import quart
-import trio
 
 from ...service.export import Export
 from ..pages import visitor
@@ -19,7 +18,7 @@ async def export() -> quart.Response:
     pieces = Export(service.store, service.blobs, account, now).pieces()
 
     async def body() -> AsyncIterator[bytes]:
-        while piece := await trio.to_thread.run_sync(next, pieces, b""):
+        while piece := await pipeline.slowly(next, pieces, b""):
             # This raises once the browser is signed out, which cuts the download short.
             yield pipeline.read(caller, lambda owner: piece)
 

@@ -9,6 +9,7 @@ from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, RequestTimeou
 from ...core.errors import Code, RyvnaError
 from ...core.limits import REQUEST_BYTES
 from . import visitor
+from .context import site
 
 # As much as a stranger can make the server hold, and as much as is parsed on the event loop.
 SMALL_BYTES = 32 * 1024
@@ -23,7 +24,7 @@ async def read() -> dict[str, str]:
             _require_room(len(body))
     if reading.cancelled_caught:
         raise RequestTimeout
-    return _parse(body) if len(body) <= SMALL_BYTES else await trio.to_thread.run_sync(_parse, body)
+    return _parse(body) if len(body) <= SMALL_BYTES else await site().pipeline.slowly(_parse, body)
 
 
 def _require_room(size: int) -> None:

@@ -5,11 +5,13 @@ import re
 from collections.abc import AsyncIterator
 from functools import cache
 from hashlib import blake2s
+from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 import quart
+import trio
 
 from ... import __version__
 from ...core.errors import RyvnaError, not_found
@@ -53,6 +55,20 @@ TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 TEMPLATES.globals.update(asset_url=asset_url, version=__version__)
+
+
+@blueprint.before_app_request
+async def prepare_for_the_first_browser() -> None:
+    """Compiling a template on the event loop would hold up every call, and at start-up would delay it."""
+    if not _prepare.cache_info().currsize and "text/html" in quart.request.headers.get("Accept", ""):
+        await trio.to_thread.run_sync(_prepare)
+
+
+@cache
+def _prepare() -> None:
+    import_module("markdown_it")
+    for name in TEMPLATES.list_templates():
+        TEMPLATES.get_template(name)
 
 
 def page(template: str, /, error: RyvnaError | None = None, **values: Any) -> quart.Response:

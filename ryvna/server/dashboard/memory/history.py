@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import quart
-import trio
 
 from ryvna_storage import Key
 
@@ -13,6 +12,7 @@ from ....core.memory import changes
 from ....core.memory.owner import restore_revision
 from ....core.memory.records import REVISIONS, Memory, Revision, Text
 from ...pages import visitor
+from ...pages.context import site
 from ...pages.rendering import redirect
 from .. import pager
 from ..activity import who
@@ -47,7 +47,7 @@ async def show(memory_id: str, version: int, error: RyvnaError | None = None) ->
         revision=revision,
         earlier=earlier.text,
         author=visitor.read(lambda owner: who(owner, revision.connection_id)),
-        changed=await trio.to_thread.run_sync(differences, earlier.text.content, revision.text.content),
+        changed=await site().pipeline.slowly(differences, earlier.text.content, revision.text.content),
     )
 
 
