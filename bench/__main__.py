@@ -16,6 +16,7 @@ from .backup import measure_backup
 from .binary import measure_binary
 from .command import measure_command
 from .errors import BenchError
+from .fairness import measure_fairness
 from .gateway import measure_gateway, measure_hung
 from .imports import measure_import
 from .interfaces import REVISIONS, Interface, Mcp, Rest
@@ -49,6 +50,7 @@ _FIGURES = {
     "gateway": measure_gateway,
     "hung": measure_hung,
     "backup": measure_backup,
+    "fairness": measure_fairness,
     "binary": measure_binary,
 }
 

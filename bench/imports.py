@@ -28,7 +28,7 @@ def measure_import(rig: Rig, server: Server) -> list[Figure]:
     path = server.folder / "mem0.json"
     notes = [{"memory": f"{text.sentence(rig.random, 8, 20)} {number}"} for number in range(count)]
     path.write_text(json.dumps(notes))
-    for door, run in (("command", _by_command), ("dashboard", _by_dashboard)):
+    for door, run in (("command", _by_command), ("dashboard", import_by_dashboard)):
         with rig.apart(server.folder / f"import-{door}") as (own, fresh):
             (key,) = servers.make_keys(fresh.folder, 1, "importer")
             before = _floor_rate(own)
@@ -78,7 +78,7 @@ def _by_command(server: Server, path: Path) -> None:
     )
 
 
-def _by_dashboard(server: Server, path: Path) -> None:
+def import_by_dashboard(server: Server, path: Path) -> None:
     cookie = {"Cookie": servers.sign_in(server.folder, _HANDLE)}
     form = urlencode({"name": path.name, "size": path.stat().st_size}).encode()
     with closing(Load(server.url)) as load:

@@ -64,6 +64,12 @@ def make_keys(folder: Path, number: int, prefix: str = "bench") -> list[str]:
         return [_key(owners[client % len(owners)], f"client{client}") for client in range(number)]
 
 
+def make_key(folder: Path, handle: str) -> str:
+    """One more, for an account that is there already."""
+    with open_store(folder / "data") as store, store.write() as tx:
+        return _key(as_owner(tx, datetime.now(UTC), accounts.named(tx, handle)), "another")
+
+
 def make_tokens(folder: Path, keys: Iterable[str]) -> list[str]:
     """An OAuth access token for the connection of each key."""
     client = Client("bench", "operator", "Benchmark", ())
