@@ -50,6 +50,7 @@ def short_row(stands: Stands, case: Case, over: str) -> Row:
         return stand.rig.measured.pop()
 
     small, large = _in_turns(stands, *(partial(turn, one, _interface(one, case, over)) for one in stands))
+    shares = [median(one.ryvna.rate / one.floor.rate for one in side) for side in (small, large)]
     # REST is held to what any call must do, or to less where MCP is.
     target = case.target if over == "mcp" else min(case.target, ORDINARY)
     return Row(
@@ -58,9 +59,10 @@ def short_row(stands: Stands, case: Case, over: str) -> Row:
         1000 / median(one.ryvna.rate for one in large),
         _ratio([one.ryvna.seconds for one in large], [one.ryvna.seconds for one in small]),
         case.growth,
-        *(median(one.ryvna.rate / one.floor.rate for one in side) for side in (small, large)),
-        target=target,
-        small_only=case.small_only,
+        shares[0],
+        shares[1],
+        target,
+        case.small_only,
     )
 
 
