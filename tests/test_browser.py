@@ -152,6 +152,24 @@ def test_a_phone_reaches_the_navigation_and_signs_out_without_scripts(browser, s
     expect(page).to_have_url(f"{served.url}/login")
 
 
+@pytest.mark.parametrize("scripts", ["off", "still loading"])
+def test_nothing_is_destroyed_unasked_without_the_script(browser, installation, served, scripts):
+    page = browser.open(served.setup_link, java_script_enabled=scripts != "off")
+    make_account(page)
+    key = installation.key("Laptop")
+    headers = {"authorization": f"Bearer {key['api_key']}"}
+    page.route("**/ryvna.js*", lambda route: None)
+    page.goto(f"{served.url}/connections/{key['connection_id']}", wait_until="commit")
+
+    for answer, status in (("Cancel", 200), ("Continue", 401)):
+        page.get_by_role("button", name="Revoke", exact=True).click()
+        expect(page.get_by_role("heading", name="Are you sure?")).to_be_visible()
+        expect(page.get_by_text("Laptop will lose its access at once.")).to_be_visible()
+        page.get_by_text(answer, exact=True).click()
+        expect(page.get_by_role("heading", level=1)).to_contain_text("Laptop")
+        assert httpx2.get(f"{served.url}/api/v1/memories", headers=headers).status_code == status
+
+
 @pytest.mark.parametrize("scripts", [True, False])
 def test_consent_after_signing_in_brings_a_working_code_to_the_client(browser, served, home, scripts):
     with other_site() as client:

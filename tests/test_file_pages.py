@@ -19,10 +19,10 @@ async def ana(server, laptop):
 
 
 def form(page, ending):
-    """The action and hidden fields of a page's form."""
+    """The action and hidden fields of a page's form, as it is sent after a yes."""
     action, inside = re.search(f'action="([^"]*{ending})"(.*?)</form>', page.text, re.S).groups()
     hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', inside)
-    return action, {name: html.unescape(value) for name, value in hidden}
+    return action, {name: html.unescape(value) for name, value in hidden if name != "confirm"}
 
 
 async def submit(browser, page, ending, **typed):

@@ -91,6 +91,16 @@ async def test_deleting_needs_the_handle_and_the_password(server, laptop):
     assert not (await laptop.attempt("account_get"))["ok"]
 
 
+async def test_a_form_that_comes_with_its_question_is_asked_about_and_no_password_is_sent_back(server):
+    await enrol(server)
+    form = {"handle": "ana", "current_password": PASSWORD, "confirm": "All of <it>?"}
+    asked = (await (await server.browser()).post("/settings/delete", data=form)).text
+    assert "All of &lt;it&gt;?" in asked
+    assert re.findall(r'<input[^>]* name="(\w+)"', asked) == ["current_password", "handle"]
+    assert PASSWORD not in asked
+    assert find_account(server) is not None
+
+
 async def test_without_a_password_deleting_needs_a_fresh_sign_in(server):
     stale = await server.browser()
     server.jump(minutes=11)

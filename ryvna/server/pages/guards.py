@@ -1,4 +1,4 @@
-"""What happens around every page: the CSRF check, the security headers, and errors."""
+"""What happens around every page: the CSRF check, confirmations, the security headers, and errors."""
 
 from urllib.parse import urlencode
 
@@ -8,9 +8,9 @@ from werkzeug.exceptions import HTTPException
 from ...core.errors import Code, RyvnaError, invalid, not_found
 from ...service.failures import as_refusal
 from .. import envelope
-from . import visitor
-from .context import arrival
-from .rendering import page, redirect, respond
+from . import forms
+from .context import arrival, field
+from .rendering import local_path, page, redirect, respond
 from .wording import for_a_person
 
 POLICY = (
@@ -28,8 +28,6 @@ _HEADERS = {
 }
 # Programs call these from anywhere, and they take no cookie.
 OPEN_TO_ALL_SITES = ("/oauth/token", "/oauth/register", "/oauth/revoke")
-# Parsing a form holds up every other call, and the largest that a request can carry takes a quarter second.
-STRANGERS_FORM_BYTES = 32 * 1024
 
 blueprint = quart.Blueprint("guards", __name__)
 
@@ -44,10 +42,7 @@ async def take_forms_only_from_this_site() -> None:
             Code.ORIGIN_NOT_ALLOWED, "This form was sent from another site, so nothing was done."
         )
     if request.mimetype == "application/x-www-form-urlencoded":
-        size = request.content_length or len(await request.get_data())
-        if size > STRANGERS_FORM_BYTES and visitor.account() is None:
-            raise RyvnaError(Code.TOO_LARGE, "That is more than a form can hold until you sign in.")
-        quart.g.typed = (await request.form).to_dict()
+        quart.g.typed = await forms.read()
 
 
 def _is_cross_site() -> bool:
@@ -61,6 +56,15 @@ def _is_cross_site() -> bool:
         and origin != arrival().origin
         and origin.partition("://")[2] != arrival().host.lower()
     )
+
+
+@blueprint.before_app_request
+async def ask_if_the_script_did_not() -> quart.Response | None:
+    """The script leaves the question out of a form once it is answered. But it may be off, or still loading."""
+    if not field("confirm"):
+        return None
+    came_from = (quart.request.referrer or "").partition(arrival().host)[2]
+    return page("confirm.html", back=local_path(came_from))
 
 
 @blueprint.after_app_request

@@ -40,20 +40,20 @@ export function showTimes() {
 showTimes();
 setInterval(showTimes, 30_000);
 
-let confirmed = null;
-
+// A form that arrives with its question is not carried out: the server asks instead.
 document.addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
-  if (!form.dataset.confirm || form === confirmed) return;
+  const question = form.elements.confirm;
+  if (!question || question.disabled) return;
   event.preventDefault();
   const dialog = document.getElementById("confirm");
   const yes = dialog.querySelector(".danger");
-  dialog.querySelector("p").textContent = form.dataset.confirm;
+  dialog.querySelector("p").textContent = question.value;
   yes.textContent = submitter?.textContent.trim() || "Continue";
   yes.onclick = () => {
-    confirmed = form;
+    question.disabled = true;
     form.requestSubmit(submitter);
-    confirmed = null;
+    question.disabled = false;
   };
   dialog.showModal();
 });
