@@ -27,6 +27,7 @@ from .operator import data_dir_option, explaining_store_errors, settings
 def serve(host: str | None, port: int | None, public_url: str | None) -> None:
     """Run the server."""
     gc.disable()  # Until the server is ready: starting makes many objects and little garbage.
+    _build_models_when_used()
     import trio
 
     from ..server import hosting
@@ -43,6 +44,13 @@ def serve(host: str | None, port: int | None, public_url: str | None) -> None:
         greeting = _greeting(chosen, store, reachable)
         with urls.noting(chosen, reachable[0]):
             trio.run(hosting.serve_until_signalled, service, listener, lambda: click.echo(greeting))
+
+
+def _build_models_when_used() -> None:
+    """The MCP SDK defines hundreds of models. A server uses a few, and each takes milliseconds to build."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
 
 
 def _greeting(chosen: Settings, store: Store, reachable: list[str]) -> str:
