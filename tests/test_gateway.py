@@ -17,6 +17,7 @@ from ryvna.core.gateway.danger import TOO_HARD, Patterns
 from ryvna.core.identity import administration, connections, credentials
 from ryvna.core.identity.scopes import READ_ONLY
 from ryvna.core.wake import targets
+from ryvna.service.gateway.upstream import Upstream
 
 from .support.assistant import Assistant
 from .support.client import answer, relay
@@ -227,6 +228,17 @@ async def test_losing_access_ends_approvals_and_waiting_calls(server, laptop, ow
     left = server.contents()
     assert (outcomes, left["gateway_approvals"], left["gateway_permissions"]) == ([outcome], [], [])
     assert echoed() == []
+
+
+async def test_access_lost_while_the_server_starts_stops_the_call(server, laptop, echoed, monkeypatch):
+    ready = Upstream.ready
+
+    async def ungrant_meanwhile(upstream):
+        await ready(upstream)
+        await server.as_owner(grants.ungrant, laptop.id, "t0")
+
+    monkeypatch.setattr(Upstream, "ready", ungrant_meanwhile)
+    assert (await call(laptop, "t0"), echoed()) == ("unknown", [])
 
 
 async def test_only_the_owner_sees_or_answers_a_request(server, laptop, owner, stranger):
