@@ -50,5 +50,5 @@ if __name__ == "__main__":
 
     notes = Path(os.environ["RYVNA_DATA_DIR"]).with_name(NOTES)
     gc.callbacks.append(_Stopwatch(notes).on_collection)
-    trio.run = partial(trio.run, instruments=[_Stopwatch(notes)])
+    trio.run = partial(trio.run, instruments=[_Stopwatch(notes)])  # type: ignore[assignment]
     main()
