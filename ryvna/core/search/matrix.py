@@ -112,7 +112,8 @@ class Matrix:
             self._struck = gone
 
     def _clear(self) -> None:
-        self._room, self._count, self._memories, self._through, self._struck = Rows.empty(0), 0, 0, 0, 0
+        self._room, self._count, self._memories, self._through = Rows.empty(0), 0, 0, 0
+        self._struck: int = 0
 
     def _load(self, tx: Transaction, progress: Progress) -> None:
         stored = VECTORS.scan(tx, (self._account_id,), (self._through,))
