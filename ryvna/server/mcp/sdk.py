@@ -19,6 +19,7 @@ from ...core.errors import RyvnaError
 from ...service.gateway.calls import Gateway
 from ...service.pipeline import Caller, Pipeline
 from ..exchange import Message, Request, Response
+from . import repeats
 from .relay import as_result, relay
 from .tools import INSTRUCTIONS, TOOLS, call_tool, tools_for
 
@@ -31,12 +32,15 @@ class _Visit:
     """Carried in the ASGI scope, through the SDK, to the handlers."""
 
     caller: Caller
+    # Its tools from the gateway, if they have been looked up.
+    relayed: list[dict[str, Any]] | None = None
     refusal: RyvnaError | None = None
 
 
 class Sdk:
     def __init__(self, pipeline: Pipeline, gateway: Gateway) -> None:
         self._pipeline, self._gateway = pipeline, gateway
+        self._repeats = repeats.Repeats()
         self.server: Server[Any] = Server(
             "ryvna",
             title="Ryvna",
@@ -56,7 +60,20 @@ class Sdk:
         self.manager = StreamableHTTPSessionManager(self.server, stateless=True, json_response=True)
 
     async def answer(self, request: Request, caller: Caller, body: bytes) -> Response:
-        visit, response = _Visit(caller), Response(500, b"")
+        question = repeats.question_in(body) if request.scope["method"] == "POST" else None
+        if question is None:
+            return await self._ask(request, _Visit(caller), body)
+        visit = _Visit(caller, await self._gateway.tools(caller) if question.method == "tools/list" else [])
+        if visit.relayed:
+            return await self._ask(request, visit, body)
+        asked = repeats.gist(request, question, caller.connection.scopes)
+        if (response := self._repeats.answer(asked, question)) is None:
+            response = await self._ask(request, visit, body)
+            self._repeats.keep(asked, response)
+        return response
+
+    async def _ask(self, request: Request, visit: _Visit, body: bytes) -> Response:
+        response = Response(500, b"")
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def receive() -> Message:
@@ -78,14 +95,15 @@ class Sdk:
         return response
 
     async def _list_tools(self, context: ServerRequestContext[Any], params: object) -> Any:
-        with _visit(context) as caller:
-            tools = [*tools_for(caller.connection.scopes), *await self._gateway.tools(caller)]
-        return {"resultType": "complete", "tools": tools}
+        with _visit(context) as visit:
+            relayed = await self._gateway.tools(visit.caller) if visit.relayed is None else visit.relayed
+        return {"resultType": "complete", "tools": [*tools_for(visit.caller.connection.scopes), *relayed]}
 
     async def _call_tool(
         self, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
     ) -> Any:
-        with _visit(context) as caller:
+        with _visit(context) as visit:
+            caller = visit.caller
             if operation := TOOLS.get(params.name):
                 return as_result(*await call_tool(self._pipeline, caller, operation, params.arguments))
             modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
@@ -97,12 +115,12 @@ async def _none_of(kind: str, context: object, params: object) -> Any:
 
 
 @contextmanager
-def _visit(context: ServerRequestContext[Any]) -> Iterator[Caller]:
+def _visit(context: ServerRequestContext[Any]) -> Iterator[_Visit]:
     """Who is calling. A refusal of their credential is carried past the SDK, to be answered by HTTP."""
     assert context.request is not None
     visit: _Visit = context.request.scope["ryvna"]
     try:
-        yield visit.caller
+        yield visit
     except RyvnaError as refusal:
         visit.refusal = refusal
         raise MCPError(mcp_types.INVALID_REQUEST, refusal.message) from None
