@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run binary test-binary test browser test-install test-faults test-clients lint bench soak bench-recall docs screenshots pins
+.PHONY: run binary test-binary test browser test-install test-faults test-clients lint bench soak bench-curves bench-peer bench-survey bench-recall docs screenshots pins
 
 run: $(VENV)/.installed
 	@$(BIN)/ryvna serve $(ARGS)
@@ -47,6 +47,15 @@ bench: $(VENV)/.installed
 
 soak: $(VENV)/.installed
 	@$(BIN)/python -m bench.soak $(ARGS)
+
+bench-curves: $(VENV)/.installed-dev
+	@$(BIN)/python -m bench.curves docs/images/curves.svg $(ARGS)
+
+bench-peer: $(VENV)/.installed
+	@$(BIN)/python -m bench.peer "$(or $(PEER),$(error Name its environment: make bench-peer PEER=path))" $(ARGS)
+
+bench-survey: $(VENV)/.installed
+	@$(BIN)/python -m bench.survey $(ARGS)
 
 bench-recall: $(VENV)/.installed
 	@$(BIN)/python -m bench.recall "$(or $(DATA),$(error Name a data set: make bench-recall DATA=path))" $(ARGS)

@@ -38,10 +38,10 @@ def measure_meaning(
 ) -> tuple[PathResult, list[Figure]]:
     size, model = main.options.memories, _fetch(server.folder, source)
     standard = (main.options.clients, size) == (Options.clients, Options.memories)
-    words = _english(model)
+    words = english(model)
     contents = [_PROBE, *(text.sentence(main.random, 12, 40, words) for _ in range(10 * size - 1))]
     memories = [{"content": each, "tags": _PROBE_TAGS if each == _PROBE else []} for each in contents]
-    queries = _queries(main.random, contents[:size])
+    queries = distinct_queries(main.random, contents[:size])
     with ExitStack() as stack:
         (small, small_server), (large, large_server) = sites = [
             stack.enter_context(main.apart(server.folder / name)) for name in ("fewer", "more")
@@ -87,7 +87,7 @@ def _fetch(folder: Path, source: str | None) -> Path:
     return model_files.folder_in(folder)
 
 
-def _english(model: Path) -> list[str]:
+def english(model: Path) -> list[str]:
     """The model's own words, commonest first. Search would skip the model's part for made-up ones."""
     known = msgspec.json.decode((model / model_files.TOKENIZER.name).read_bytes())["model"]["vocab"]
     return text.vocabulary(
@@ -95,7 +95,7 @@ def _english(model: Path) -> list[str]:
     )
 
 
-def _queries(random: Random, contents: Sequence[str]) -> Iterator[str]:
+def distinct_queries(random: Random, contents: Sequence[str]) -> Iterator[str]:
     """None twice, since the encoder keeps what it has read lately."""
     asked = {""}
     while True:
