@@ -84,6 +84,7 @@ def quantised(vectors: Floats) -> bytes:
 class Matrix:
     def __init__(self, account_id: str) -> None:
         self._account_id, self._loading = account_id, threading.Lock()
+        self._struck = 0
         self._clear()
 
     def backlog(self, progress: Progress) -> int:
@@ -113,7 +114,7 @@ class Matrix:
 
     def _clear(self) -> None:
         self._room, self._count, self._memories, self._through = Rows.empty(0), 0, 0, 0
-        self._struck: int = 0
+        self._struck = 0
 
     def _load(self, tx: Transaction, progress: Progress) -> None:
         stored = VECTORS.scan(tx, (self._account_id,), (self._through,))
