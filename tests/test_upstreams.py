@@ -33,6 +33,7 @@ from .support.upstreams import (
     text,
     use,
 )
+from .test_mcp import MODERN, request
 
 SECRET = "s3cret-of-the-upstream"
 
@@ -120,10 +121,12 @@ async def test_results_and_errors_pass_through_whole(tmp_path, mode):
         assert (result.is_error, result.structured_content) == (True, {"error": error})
 
 
-async def test_structured_content_that_is_no_object_reaches_a_legacy_client(tmp_path, urls):
+async def test_structured_content_that_is_no_object_is_wrapped_only_for_a_legacy_client(tmp_path, urls):
     async with gateway(tmp_path, s={"url": urls["streamable-http"], "tier_override": "t0"}) as (_, laptop):
         result = await use(laptop, "mcp__s__numbers")
         assert (text(result), result["structuredContent"]) == ("[1, 2]", {"result": [1, 2]})
+        modern = await laptop.post(*request(MODERN, "tools/call", name="mcp__s__numbers", arguments={}))
+        assert modern.json()["result"]["structuredContent"] == [1, 2]
 
 
 async def test_calls_to_one_server_run_at_once(tmp_path):

@@ -121,9 +121,6 @@ class Session:
             raise NoAnswerError(self.link.cause or self.link.voice.line(_explain(error))) from None
         if not isinstance(result, CallToolResult):
             return self._error("The tool asked for sampling or for a person's input, which Ryvna declines.")
-        if not isinstance(result.structured_content, dict | None):
-            # Clients of the legacy era take only an object. This is how the SDKs wrap other values.
-            result.structured_content = {"result": result.structured_content}
         if result.meta:
             # These describe the hop that has just ended.
             kept = {k: v for k, v in result.meta.items() if not k.startswith("io.modelcontextprotocol/")}
