@@ -1,8 +1,10 @@
 """Running the app under Hypercorn, from the listening socket to a clean stop."""
 
+import ctypes
 import gc
 import logging
 import os
+import platform
 import signal
 import socket
 import ssl
@@ -28,6 +30,7 @@ IDLE_SOCKET_SECONDS = 75
 STALLED_PEER_SECONDS = 120
 FINISH_REQUESTS_SECONDS = 2.5
 STOP_SECONDS = 4.5
+_M_ARENA_MAX = -8
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -74,6 +77,9 @@ def hypercorn_config(listener: socket.socket) -> Config:
 
 def tune_runtime() -> None:
     seats.raise_file_limit()
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each thread gets a heap of its own, and keeps the most that it ever needed.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # The event loop gives up the interpreter at every read of the store, and should soon have it back.
     sys.setswitchinterval(0.0005)
     # What was built at start-up lives for good, so the garbage collector need not look at it again.
