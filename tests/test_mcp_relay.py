@@ -3,6 +3,7 @@
 import pytest
 from mcp_types import CallToolResult
 
+from ryvna.core.identity.scopes import READ_ONLY
 from ryvna.server.mcp.shortcut import Shortcut
 from ryvna.service.gateway.upstream import Upstream
 
@@ -50,3 +51,14 @@ async def test_the_shortcut_relays_exactly_as_the_sdk_does(tmp_path, revision, m
         assert quick == await answers(never)
     structured = quick[0][1]["result"]["structuredContent"]
     assert structured == ([1, None] if revision == MODERN else {"result": [1, None]})
+
+
+async def test_a_list_of_tools_is_never_repeated_to_a_connection_with_other_tools(tmp_path):
+    async def names(assistant):
+        response = await assistant.post(*request(MODERN, "tools/list"))
+        return {tool["name"] for tool in response.json()["result"]["tools"]}
+
+    async with gateway(tmp_path, open=plain()) as (server, granted):
+        other, reader = await server.connect("Other"), await server.connect("Reader", scopes=READ_ONLY)
+        for _ in range(2):
+            assert await names(granted) > await names(other) > await names(reader)
