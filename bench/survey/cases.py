@@ -131,6 +131,11 @@ def _query(s: Scene) -> Data:
     return {"query": s.text() if s.characters else text.query(random, random.choice(s.stand.contents))}
 
 
+def _rare_name(s: Scene) -> Data:
+    """Only one file has it, so every name is looked at."""
+    return {"query": s.do("file_get", file_id=s.ids["file"])["name"]}
+
+
 def _edit(s: Scene) -> Data:
     return _once(**s.memory(), expected_version=1, content=s.text())
 
@@ -157,7 +162,7 @@ CASES = (
     Case("memory_get", _stored("memory", Scene.memory), "content", longest=_MEMORY),
     Case("memory_history", lambda s: {"memory_id": s.ids["memory"]}, "revisions"),
     Case("file_list", _given(), "files"),
-    Case("file_list", _given(query="10.md"), "files", way="by name"),
+    Case("file_list", _rare_name, "files", way="by name"),
     Case("file_get", lambda s: {"file_id": s.ids["file"]}, "versions"),
     Case("file_read_text", _stored("file", Scene.file), "text", longest=_FILE),
     Case("connection_inbox_ack", _receipt("connection_inbox_get"), "acknowledged", 0.6, growth=1.2),

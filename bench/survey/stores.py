@@ -72,7 +72,7 @@ def stand(size: Size, shelf: Path, folder: Path, floor: Load, options: Options) 
 
 def _stock(folder: Path, size: Size, clients: int) -> dict[str, str]:
     random, now = Random(1), datetime.now(UTC)
-    with open_store(folder / "data", create=True):
+    with servers.start_ryvna(folder):  # It makes the store, and marks the empty search index as current.
         pass
     ids = filling.fill(folder, size.memories, random).ids
     with open_store(folder / "data") as store:
