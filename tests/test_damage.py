@@ -5,6 +5,8 @@ import json
 import pytest
 
 from ryvna.core.calls.idempotency import RETENTION
+from ryvna.core.identity import connections
+from ryvna.core.wake import targets
 
 from .test_export_and_erasure import exported
 from .test_memory import save
@@ -62,6 +64,18 @@ async def test_a_conversation_goes_on_and_every_page_opens(server, laptop, frien
     for path in ("/", "/messages", "/activity"):
         assert [(await each.get(path)).status_code for each in (ana, cara)] == [200, 200], path
     assert (await ana.get("/messages/with/cara")).status_code == 200
+
+
+async def test_a_damaged_notice_stops_neither_acknowledging_nor_revoking(server, laptop, phone):
+    # Not trusted, so each is refused before any look-up, and the last waits for the budget.
+    await server.as_owner(targets.choose, phone.id, "webhook", "http://hook.invalid")
+    for _ in range(21):
+        await laptop.call("connection_message_send", to="@phone", body="a")
+    await server.until(lambda: len(server.contents()["notices_pending"]) == 1)
+    await flip(server, "notices_pending")
+    await phone.call("connection_inbox_ack", receipt=(await phone.call("connection_inbox_get"))["receipt"])
+    await server.as_owner(connections.revoke, phone.id)
+    await phone.refused("CONNECTION_REVOKED", "account_get")
 
 
 async def test_other_files_are_still_listed(server, laptop):

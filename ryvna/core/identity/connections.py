@@ -130,6 +130,7 @@ def revoke(owner: Actor, connection_id: str) -> Connection:
     connection = assistant(owner, connection_id)
     if connection.revoked_at:
         return connection
+    owner.tx.tolerate_damage()  # Nothing that hangs on a connection may keep it from being revoked.
     grants.end_for_connection(owner.tx, connection)
     notices.stop(owner.tx, owner.account.id, connection.id, "The connection was revoked.")
     return save(owner, replace(connection, revoked_at=owner.now), "connection.revoked")

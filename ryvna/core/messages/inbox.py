@@ -64,6 +64,6 @@ def acknowledge(call: Call, box: str, at: Position, receipt: str) -> Acknowledge
             Code.ACK_GAP, "An earlier page is not acknowledged. Acknowledge pages in order, oldest first."
         )
     at, passed = mailbox.advance(call.tx, box, at, end)
-    notices.cancel_needless(call.tx, (call.account.id, call.connection.id))
+    notices.cancel_needless(call.tx.tolerate_damage(), (call.account.id, call.connection.id))
     call.tx.announce(activity.topic(call.account.id))
     return Acknowledged(passed, mailbox.beyond(call.tx, box, at))

@@ -23,8 +23,8 @@ from ...core.errors import Code, RyvnaError, invalid
 from ...core.files.uploads import TICKET_LIFETIME
 from ...core.identity.records import Account
 from ...core.ids import digest, new_secret
-from ..failures import as_refusal
 from .. import seats
+from ..failures import as_refusal
 from ..pipeline import Caller, Pipeline
 from ..program import own_command
 from ..service import Service
