@@ -118,6 +118,8 @@ def test_a_broken_derived_table_is_named_and_rebuilt(store, name):
                 ]
                 vectors.store(tx, me, str(damage), 0, made)
         exact = set(SCHEMA.databases) - (MADE_AGAIN_LATER if name in MADE_AGAIN_LATER else set())
+        if name == "file_listing":  # A running server is told, by a new stamp, to read it again.
+            exact.remove("memo_stamps")
         before = contents(store, exact)
         with store.write() as tx:
             damage(tx, name)

@@ -7,7 +7,7 @@ import trio
 
 from ryvna.core.catalog import OPERATIONS
 from ryvna.core.identity import connections
-from ryvna.server.mcp import endpoint
+from ryvna.server.mcp import endpoint, repeats
 from ryvna.server.mcp.shortcut import Shortcut
 
 from .support.assistant import MCP_HEADERS
@@ -150,6 +150,31 @@ async def test_the_shortcut_answers_exactly_as_the_sdk_does(laptop, revision, mo
     assert all(taken[: len(good)])
     assert quick == await answers(never)
     assert max(status for status, _ in quick) < 500
+
+
+@pytest.mark.parametrize("revision", [None, *LEGACY, MODERN])
+async def test_an_answer_given_again_is_the_one_that_the_sdk_would_give(laptop, revision, monkeypatch):
+    client = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    questions = [
+        request(revision, "tools/list"),
+        request(revision, "tools/list", cursor=5),
+        request(revision, "server/discover"),
+        *(request(revision, "initialize", protocolVersion=each, **client) for each in LEGACY),
+    ]
+    odd_headers = [{"accept": "text/plain"}, {"content-type": "text/plain"}, {"mcp-method": "ping"}]
+    sent = [
+        (message | {"id": number}, headers | odd)
+        for message, headers in questions
+        for number, odd in [(1, {}), ('é"', {}), (True, {}), *enumerate(odd_headers)]
+    ]
+
+    async def answers():
+        responses = [await laptop.post(*each) for each in sent]
+        return [(r.status_code, r.json() if r.content.startswith(b"{") else r.content) for r in responses]
+
+    repeated = await answers()
+    monkeypatch.setattr(repeats, "question_in", lambda body: None)
+    assert repeated == await answers()
 
 
 async def test_batches_work_in_the_one_revision_that_has_them(laptop):

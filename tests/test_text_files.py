@@ -98,6 +98,20 @@ async def test_names_are_searched_ignoring_case(laptop):
     assert await names(laptop, query="TAX", limit=1) == ["syntax.md", "Tax 2026.txt"]
 
 
+async def test_a_search_of_names_follows_every_change_and_spans_no_two(laptop, stranger):
+    first = await save(laptop, "ab")
+    await save(laptop, "cd")
+    await save(stranger, "ab theirs")
+    assert (await names(laptop, query="bc"), await names(laptop, query="b")) == ([], ["ab"])
+    renamed = await save(laptop, "x bb", over=first)
+    await save(laptop, "b")
+    assert await names(laptop, query="b", limit=1) == ["b", "x bb"]
+    await laptop.call(
+        "file_delete", file_id=renamed["file_id"], expected_current_version_id=renamed["version_id"]
+    )
+    assert await names(laptop, query="b") == ["b"]
+
+
 async def test_a_deleted_file_frees_its_name_but_not_its_quota(laptop):
     saved = await save(laptop, idempotency_key="save")
     assert "current_version_id" not in saved

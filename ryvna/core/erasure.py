@@ -26,6 +26,7 @@ from .identity.credentials import CREDENTIALS
 from .identity.pairing import PAIRINGS
 from .identity.records import ACCOUNTS, CONNECTIONS, Account, Actor, Connection
 from .ids import digest
+from .memo import STAMPS
 from .memory import records as memories
 from .messages import mailbox
 from .messages.deleting import withdraw
@@ -118,6 +119,7 @@ _KEYED_BY_ACCOUNT: tuple[Table[Any, Any], ...] = (
     *(memories.FINGERPRINTS, vectors.VECTORS, vectors.PROGRESS),
     *(files.FILES, files.NAMES, files.LISTING, files.TRASH),
     *(gateway.GRANTS, gateway.APPROVALS, gateway.PERMISSIONS),
+    STAMPS,
     *(wake.TARGETS, wake.BUDGETS, wake.NOTICES),
     *(openid.IDENTITIES, connections.ALIASES, activity.ACTIVITY, activity.DAYS),
 )

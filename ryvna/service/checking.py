@@ -17,6 +17,8 @@ from ..core.checking import naming, survey
 from ..core.checking.naming import Problem
 from ..core.checking.survey import Progress
 from ..core.checking.view import View
+from ..core.files.names import BY_NAME
+from ..core.files.records import LISTING
 from .folder import open_blobs, open_store
 
 MOST_NAMED = 1000
@@ -57,7 +59,10 @@ def rebuild_derived(store: Store, show: Progress) -> list[str]:
             needed = survey.needs_rebuilding(View(tx), part)
         if needed:
             with store.write() as tx:
-                part.rebuild(View(tx))
+                part.rebuild(view := View(tx))
+                if LISTING.name in part.names:
+                    for account_id in view.accounts:
+                        BY_NAME.outdate(tx, account_id)
             rebuilt += part.names
     return rebuilt
 

@@ -44,6 +44,7 @@ SOURCES = {
     "gateway_grants": "access to a gateway server",
     "gateway_approvals": "tool approval",
     "gateway_permissions": "tool permission",
+    "memo_stamps": "note of the last change",
     "last_backup": "note of the last backup",
     "last_daily_backup": "note of the last daily backup",
 }

@@ -19,6 +19,7 @@ from ..quotas import usage_of
 from ..text import folded
 from . import downloads, grants
 from .access import find_own, readable_version
+from .names import BY_NAME
 from .records import HISTORY, LISTING, VERSIONS, File, Version
 
 # Looking through more names than this takes over a few milliseconds.
@@ -61,7 +62,8 @@ class FileList(Page):
 def _searches_many(call: Call, args: FileListArguments) -> bool:
     if not args.query:
         return False
-    return args.shared_with_me or usage_of(call.tx, call.account.id).file_versions > _NAMES_SEARCHED_AT_ONCE
+    many = usage_of(call.tx, call.account.id).file_versions > _NAMES_SEARCHED_AT_ONCE
+    return args.shared_with_me or (many and not BY_NAME.is_ready(call.tx, call.account.id))
 
 
 @operation("GET /files", "files:read", slow_if=_searches_many)
@@ -70,10 +72,14 @@ def file_list(call: Call, args: FileListArguments) -> FileList:
     tx, wanted = call.tx, folded(args.query or "")
 
     def own(after: Key) -> Iterator[tuple[Key, FileInfo]]:
-        for file in LISTING.scan(tx, (call.account.id,), after, reverse=True):
-            if not wanted or wanted in folded(file.name):
-                version = VERSIONS.require(tx, (file.current_version_id,))
-                yield (microseconds(file.updated_at), file.id), _info(call, file, version)
+        if wanted:
+            places = BY_NAME.of(tx, call.account.id).holding(wanted, after)
+            files: Iterator[File] = (LISTING.require(tx, (call.account.id, *place)) for place in places)
+        else:
+            files = LISTING.scan(tx, (call.account.id,), after, reverse=True)
+        for file in files:
+            version = VERSIONS.require(tx, (file.current_version_id,))
+            yield (microseconds(file.updated_at), file.id), _info(call, file, version)
 
     def shared(after: Key) -> Iterator[tuple[Key, FileInfo]]:
         for grant in grants.files_of(tx, call.account.id, after):

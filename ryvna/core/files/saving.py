@@ -20,6 +20,7 @@ from ..ids import digest, microseconds, new_id
 from . import content_types
 from .access import find_own, own_file
 from .content_types import ContentType
+from .names import BY_NAME
 from .records import FILES, HISTORY, LISTING, NAMES, TEXTS, TRASH, VERSIONS, File, Version
 
 NAME_CHARACTERS = 255
@@ -154,6 +155,7 @@ def store_file(tx: Transaction, old: File | None, new: File) -> None:
         NAMES.put(tx, (new.account_id, name_key(new.name)), new.id)
         LISTING.put(tx, (new.account_id, microseconds(new.updated_at), new.id), new)
     FILES.put(tx, (new.account_id, new.id), new)
+    BY_NAME.outdate(tx, new.account_id)
 
 
 class SaveTextArguments(Arguments, frozen=True):

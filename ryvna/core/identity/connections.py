@@ -13,6 +13,7 @@ from ..contacts.records import before_oldest_unread
 from ..errors import Code, RyvnaError, invalid, not_found
 from ..gateway import grants
 from ..ids import new_id
+from ..memo import Memo
 from ..messages import mailbox
 from ..schema import SCHEMA
 from ..text import folded, one_line
@@ -153,6 +154,16 @@ def unrevoked_assistants(tx: Transaction, account: Account) -> list[Connection]:
     return [each for each in others if not each.revoked_at]
 
 
+def _ids_by_label(tx: Transaction, account_id: str) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for each in of_account(tx, account_id):
+        found.setdefault(folded(each.label), []).append(each.id)
+    return found
+
+
+BY_LABEL = Memo("labels", _ids_by_label)
+
+
 def count_active(actor: Actor) -> int:
     """With those that await pairing, and without @owner, which is outside the limit."""
     states = [each.state(actor.now) for each in of_account(actor.tx, actor.account.id)]
@@ -212,6 +223,7 @@ def require_room(owner: Actor) -> None:
 
 def save(owner: Actor, connection: Connection, action: str) -> Connection:
     CONNECTIONS.put(owner.tx, (connection.account_id, connection.id), connection)
+    BY_LABEL.outdate(owner.tx, connection.account_id)
     activity.record(owner, action, connection.id)
     owner.tx.announce(connection.id)
     return connection

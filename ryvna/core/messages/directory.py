@@ -39,8 +39,8 @@ def resolve(actor: Actor, address: str) -> Connection:
         raise _no_such_connection()
     if by_id := CONNECTIONS.get(tx, (account_id, address)):
         return by_id
-    label = folded(address)
-    matches = [other for other in connections.of_account(tx, account_id) if folded(other.label) == label]
+    ids = connections.BY_LABEL.of(tx, account_id).get(folded(address), ())
+    matches = [CONNECTIONS.require(tx, (account_id, each)) for each in ids]
     active = [match for match in matches if match.state(actor.now) == "active"]
     if len(active) > 1:
         raise RyvnaError(
