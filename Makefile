@@ -8,7 +8,7 @@ run: $(VENV)/.installed
 	@$(BIN)/ryvna serve $(ARGS)
 
 test: $(VENV)/.installed-dev browser
-	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
 browser: $(VENV)/.installed-dev
 	-@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } > /dev/null \

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import hypothesis
 import pytest
@@ -9,6 +10,9 @@ from .support.browser import Browser, launched  # noqa: E402
 from .support.model import hub, model_folder  # noqa: E402, F401
 from .support.process import Installation  # noqa: E402
 from .support.server import running_server  # noqa: E402
+
+# A run in the background ignores Ctrl-C, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

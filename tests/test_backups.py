@@ -104,6 +104,7 @@ async def test_commands_succeed_while_16_clients_write(server, ryvna, restore, t
         for client in clients:
             nursery.start_soon(write, client)
         await ryvna("key", "create", "ana", "--label", "New")
+        await server.until(lambda: saved)
         before = list(saved)
         assert (await ryvna("backup", target))["problems"] == []
         await ryvna("check")

@@ -183,7 +183,7 @@ async def test_a_bad_call_fails_with_its_cause(shell, args, cause):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("se", "serve setup-link send"),
+        ("se", "serve setup-link service search send"),
         ("file g", "get"),
         ("inbox --a", "--ack"),
         ("inbox --only c", "contacts"),

@@ -30,10 +30,14 @@ async def stored(assistant, memory_id, *names):
 
 
 def form(response):
-    """The page's named fields and buttons, as a browser would send them."""
+    """The page's named fields and buttons, as a browser would send them once the person has said yes."""
     values = re.findall(r'<(?:input|button)[^>]* name="(\w+)"[^>]* value="([^"]*)"', response.text)
     areas = re.findall(r'<textarea name="(\w+)"[^>]*>\n(.*?)</textarea>', response.text, re.S)
-    return {name: re.sub(r"\r\n?|\n", "\r\n", html.unescape(value)) for name, value in values + areas}
+    return {
+        name: re.sub(r"\r\n?|\n", "\r\n", html.unescape(value))
+        for name, value in values + areas
+        if name != "confirm"
+    }
 
 
 def listed(response):

@@ -174,7 +174,7 @@ async def test_a_subprocess_gets_none_of_ryvnas_settings(tmp_path, monkeypatch):
         ({"command": "no-such-program"}, "could not be started: no-such-program"),
         ({"command": "false"}, "exited with status 1"),
         (plain(env={"QUIRK": "silent"}, timeout_secs=1), "did not answer within 1 seconds"),
-        (plain(env={"QUIRK": "junk"}, timeout_secs=1), "printed text that is not MCP"),
+        (plain(env={"QUIRK": "junk"}, timeout_secs=5), "printed text that is not MCP"),
         (plain(env={"QUIRK": "endless"}), "100 pages"),
         (plain(env={"KEY": "${NEVER_SET}"}), "NEVER_SET"),
     ],

@@ -91,6 +91,11 @@ def _receipt(inbox: str) -> Callable[[Scene], Data]:
     return lambda s: {"receipt": s.do(inbox, limit=s.number)["receipt"]}
 
 
+def _contact_receipt(s: Scene) -> Data:
+    s.heard()  # So that a small store's backlog does not run out.
+    return _receipt("inbox_get")(s)
+
+
 def _send(address: Callable[[Scene], str]) -> Callable[[Scene], Data]:
     return lambda s: _once(to=address(s), body=s.text(8, 20))
 
@@ -166,7 +171,7 @@ CASES = (
     Case("file_get", lambda s: {"file_id": s.ids["file"]}, "versions"),
     Case("file_read_text", _stored("file", Scene.file), "text", longest=_FILE),
     Case("connection_inbox_ack", _receipt("connection_inbox_get"), "acknowledged", 0.6, growth=1.2),
-    Case("inbox_ack", _receipt("inbox_get"), "acknowledged", 0.6, growth=1.2),
+    Case("inbox_ack", _contact_receipt, "acknowledged", 0.6, growth=1.2),
     Case("connection_message_send", _send(lambda s: s.client.peer.id), "message_id", 0.6, longest=_MESSAGE),
     Case("connection_message_send", _send(lambda s: "B"), "message_id", 0.6, way="by label"),
     Case("message_send", _send(lambda s: s.contact), "message_id", longest=_MESSAGE),

@@ -1,5 +1,6 @@
 """Turning templates into responses."""
 
+import gc
 import mimetypes
 import re
 from collections.abc import AsyncIterator
@@ -69,6 +70,7 @@ def _prepare() -> None:
     import_module("markdown_it")
     for name in TEMPLATES.list_templates():
         TEMPLATES.get_template(name)
+    gc.freeze()  # All this lives for good, and would make every full collection longer.
 
 
 def page(template: str, /, error: RyvnaError | None = None, **values: Any) -> quart.Response:
