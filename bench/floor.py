@@ -8,7 +8,8 @@ import msgspec
 import trio
 from hypercorn.trio import serve
 
-from ryvna.server.hosting import hypercorn_config, listen, tune_runtime
+from ryvna.server.hosting import hypercorn_config, listen
+from ryvna.server.tuning import tune_runtime
 
 _answers: Iterator[tuple[dict[str, Any], dict[str, Any]]] = iter(())
 

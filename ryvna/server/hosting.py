@@ -1,14 +1,10 @@
 """Running the app under Hypercorn, from the listening socket to a clean stop."""
 
-import ctypes
-import gc
 import logging
 import os
-import platform
 import signal
 import socket
 import ssl
-import sys
 from collections.abc import Awaitable, Callable
 
 import hypercorn.trio
@@ -16,11 +12,12 @@ import trio
 from hypercorn.config import Config
 
 from ..core.errors import invalid
-from ..service import loops, seats
+from ..service import loops
 from ..service.service import Service
 from ..service.settings import Settings
 from .app import open_app
 from .sockets import repair_hypercorn
+from .tuning import keep_tidy, tune_runtime
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +27,6 @@ IDLE_SOCKET_SECONDS = 75
 STALLED_PEER_SECONDS = 120
 FINISH_REQUESTS_SECONDS = 2.5
 STOP_SECONDS = 4.5
-_M_ARENA_MAX = -8
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -73,19 +69,6 @@ def hypercorn_config(listener: socket.socket) -> Config:
     config.alpn_protocols = ["http/1.1"]
     config.errorlog = logging.getLogger("hypercorn")
     return config
-
-
-def tune_runtime() -> None:
-    seats.raise_file_limit()
-    if platform.libc_ver()[0] == "glibc":
-        # Otherwise each thread gets a heap of its own, and keeps the most that it ever needed.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    # The event loop gives up the interpreter at every read of the store, and should soon have it back.
-    sys.setswitchinterval(0.0005)
-    # What was built at start-up lives for good, so the garbage collector need not look at it again.
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
-    gc.enable()
 
 
 async def serve(
@@ -131,4 +114,5 @@ async def serve_until_signalled(service: Service, listener: socket.socket, ready
         await nursery.start(watch_signals)
         await nursery.start(host)
         tune_runtime()
+        nursery.start_soon(keep_tidy)
         ready()
