@@ -1,1 +1,1 @@
-"""Ryvna's benchmark. Run it with `make bench`; docs/performance.md has the method."""
+"""Ryvna's benchmark. Run it with `make bench`; docs/benchmark.md has the method."""
