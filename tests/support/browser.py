@@ -133,12 +133,12 @@ def other_site(html="<h1>Another site</h1>"):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            if self.path != "/favicon.ico":
-                site.visits.append(self.path)
+            site.visits.append(self.path)
             self.send_response_only(200)
             self.send_header("content-type", "text/html")
             self.end_headers()
-            self.wfile.write(html.encode())
+            # A page without an icon has Chromium ask for one later, when this site may be gone.
+            self.wfile.write(f'<link rel="icon" href="data:,">{html}'.encode())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
         site.visits, site.url = [], f"http://127.0.0.1:{site.server_port}"
