@@ -1,4 +1,4 @@
-"""The floor: Ryvna's HTTP stack with nothing of Ryvna on it, which hands back the answers it was given."""
+"""The floor: Hypercorn as it comes, with nothing of Ryvna on it, which hands back the answers it was given."""
 
 from collections.abc import Iterator
 from itertools import cycle

@@ -4,7 +4,7 @@ import pytest
 import trio
 from quart_trio import QuartTrio
 
-from ryvna.server import sockets
+from ryvna.server import hosting, sockets
 
 from .support.server import running_server
 
@@ -74,6 +74,36 @@ async def test_a_socket_is_let_go_as_soon_as_its_client_closes_it(server, open_s
                 pass
             await trio.testing.wait_all_tasks_blocked()
     await server.until(lambda: not open_sockets)
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/api/v1/account"])
+async def test_a_short_answer_takes_one_write(server, monkeypatch, path):
+    writes, send_all = [], trio.SocketStream.send_all
+
+    async def noting(stream, data):
+        if stream.socket.getsockname()[1] == server.port:
+            writes.append(data)
+        await send_all(stream, data)
+
+    monkeypatch.setattr(trio.SocketStream, "send_all", noting)
+    body = (await server.http.get(path)).content
+    await trio.testing.wait_all_tasks_blocked()
+    assert [write.partition(b"\r\n\r\n")[2] for write in writes] == [body]
+
+
+async def test_the_idle_timer_spares_a_socket_for_as_long_as_its_call_lasts(tmp_path, monkeypatch):
+    monkeypatch.setattr(hosting, "IDLE_SOCKET_SECONDS", 0.5)
+    async with running_server(tmp_path) as server:
+        laptop = await server.connect("Laptop")
+        wait = GET.replace(b"/healthz", b"/api/v1/direct/inbox?wait_seconds=50")
+        async with await trio.open_tcp_stream("127.0.0.1", server.port) as busy:
+            await busy.send_all(wait + f"Authorization: Bearer {laptop.key}\r\n\r\n".encode())
+            await server.until_waiting(laptop)
+            with trio.fail_after(30):
+                # Half a request does not stop the timer, which this socket started later.
+                assert await first_answer(server, GET) == b""
+                server.jump(seconds=51)
+                assert b"".join([data async for data in busy]).startswith(b"HTTP/1.1 200")
 
 
 async def test_a_client_that_pipelines_and_vanishes_leaves_nothing(server, laptop, open_sockets):

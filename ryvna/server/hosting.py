@@ -58,7 +58,6 @@ def check_certificate(settings: Settings) -> None:
 
 def hypercorn_config(listener: socket.socket) -> Config:
     """Hypercorn takes the socket over, and closes it."""
-    repair_hypercorn()
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.backlog = 1024
@@ -84,6 +83,7 @@ async def serve(
         service.begin_closing()
 
     async def host(app: hypercorn.typing.Framework, task_status: trio.TaskStatus[list[str]]) -> None:
+        repair_hypercorn()
         config = hypercorn_config(listener)
         config.certfile, config.keyfile = service.settings.tls_cert or None, service.settings.tls_key or None
         await hypercorn.trio.serve(app, config, shutdown_trigger=stopped, task_status=task_status)

@@ -1,13 +1,14 @@
-"""Repairs to how Hypercorn 0.18 treats a socket. The tests in `test_sockets.py` fail without each of them."""
+"""Repairs to how Hypercorn 0.18 treats a socket, and two savings that together halve its work."""
 
 import logging
+from math import inf
 
 import h11
 import hypercorn.protocol
 import hypercorn.trio.run
 import trio
-from hypercorn.events import Closed, Event
-from hypercorn.protocol.h11 import H11Protocol
+from hypercorn.events import Closed, Event, RawData, Updated
+from hypercorn.protocol.h11 import H11Protocol, H11SendableEvent
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import EventWrapper
 
@@ -17,11 +18,13 @@ log = logging.getLogger(__name__)
 
 
 class _Socket(TCPServer):
-    _client_is_done = False
+    # From the end of one request until the headers of the next are whole, when to give up on them.
+    _idle_until = inf
 
     async def run(self) -> None:
         """Left alone, an exception on one socket ends the whole server."""
         self._seat = Seat(getattr(self.stream, "transport_stream", self.stream).socket.close)
+        await self.protocol_send(Updated(idle=True))
         try:
             await super().run()
         except* (OSError, trio.ClosedResourceError):
@@ -34,14 +37,27 @@ class _Socket(TCPServer):
     async def _read_data(self) -> None:
         """Left alone, a socket that its client has closed is kept until the idle timer runs out."""
         await super()._read_data()
-        self._client_is_done = True
         await self.idle_task.stop()
 
+    async def protocol_send(self, event: Event) -> None:
+        if not isinstance(event, Updated):
+            await super().protocol_send(event)
+        elif event.idle:
+            self._seat.in_call = False
+            self._idle_until = trio.current_time() + self.config.keep_alive_timeout
+        else:
+            self._idle_until = inf
+
     async def _idle_timeout(self) -> None:
-        """This runs from the end of one request until the headers of the next are whole."""
-        self._seat.in_call = False
-        if not self._client_is_done:
-            await super()._idle_timeout()
+        """One task for the socket's life. Left alone, each request starts one and cancels it."""
+        stopping, patience = self.context.terminated, self.config.keep_alive_timeout
+        while (left := self._idle_until - trio.current_time()) > 0 and not stopping.is_set():
+            with trio.move_on_after(min(left, patience)):
+                await stopping.wait()
+        # A socket that is busy when the server stops is closed after its answer.
+        if self._idle_until < inf:
+            with trio.CancelScope(shield=True):
+                await self._initiate_server_close()
 
 
 class _NextTurn(EventWrapper):
@@ -57,6 +73,8 @@ class _NextTurn(EventWrapper):
 
 
 class _Http1(H11Protocol):
+    _unsent = b""
+
     async def initiate(self) -> None:
         self.can_read = self._next_turn = _NextTurn()
 
@@ -65,6 +83,17 @@ class _Http1(H11Protocol):
         if isinstance(event, Closed):
             self._next_turn.closed = True
             await self._next_turn.set()
+
+    async def _send_h11_event(self, event: H11SendableEvent) -> None:
+        """The head goes out with the start of the body. Left alone, a short answer takes three writes."""
+        try:
+            self._unsent += self.connection.send(event) or b""
+        except h11.LocalProtocolError:
+            if self.connection.their_state != h11.ERROR:
+                raise
+        if self._unsent and not isinstance(event, h11.Response):
+            data, self._unsent = self._unsent, b""
+            await self.send(RawData(data))
 
     async def _check_protocol(self, event: h11.Request) -> None:
         """Never switch to HTTP/2, in which Hypercorn holds a slow client's whole download in memory."""
