@@ -6,12 +6,17 @@ import signal
 from contextlib import asynccontextmanager
 from subprocess import PIPE
 
+import mcp_types
 import pytest
 import trio
+from hypothesis import example, given
+from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
+from mcp.shared import inbound
 
 from ryvna.client import bridge as limits
+from ryvna.client import protocol
 from ryvna.core.identity import connections
 from ryvna.core.limits import REQUEST_BYTES
 
@@ -248,3 +253,17 @@ async def test_without_a_key_it_says_so_and_prints_nothing(laptop, tmp_path):
     done = await Shell(laptop, tmp_path).run("bridge", env={"RYVNA_API_KEY": ""}, check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert "Set RYVNA_API_KEY" in done.stderr
+
+
+def test_the_protocol_s_names_and_numbers_are_the_sdk_s():
+    for name in ("PARSE_ERROR", "INVALID_REQUEST", "INTERNAL_ERROR"):
+        assert getattr(protocol, name) == getattr(mcp_types, name)
+    assert protocol.REVISION_KEY == mcp_types.PROTOCOL_VERSION_META_KEY
+    assert protocol.NAMED_BY == inbound.NAME_BEARING_METHODS
+
+
+@given(st.text() | st.text(" a=?\t\x7f"))
+@example("=?base64?YQ==?=")
+@example("=?base64?=")
+def test_a_header_value_is_encoded_as_the_sdk_does_it(text):
+    assert protocol.header_value(text) == inbound.encode_header_value(text)

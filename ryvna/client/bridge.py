@@ -11,13 +11,12 @@ from typing import Any, BinaryIO
 
 import httpx2
 import trio
-from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value
-from mcp_types import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, PROTOCOL_VERSION_META_KEY
 
 from .. import __version__
 from ..core.errors import Code
 from .access import MCP_PATH
 from .calls import LONGEST_WAIT_SECONDS, Data
+from .protocol import INTERNAL_ERROR, INVALID_REQUEST, NAMED_BY, PARSE_ERROR, REVISION_KEY, header_value
 
 LARGEST_REQUEST_BYTES = 2**20
 # A request that is too large is still read up to here, so that the refusal can carry its id.
@@ -51,7 +50,7 @@ class _Request:
     def own_revision(self) -> str | None:
         """From 2026-07-28 there is no handshake, and each request names its revision."""
         meta = self.params.get("_meta")
-        named = meta.get(PROTOCOL_VERSION_META_KEY) if isinstance(meta, dict) else None
+        named = meta.get(REVISION_KEY) if isinstance(meta, dict) else None
         return None if named is None else str(named)
 
     @property
@@ -183,13 +182,9 @@ class _Bridge:
         agreed = None if request.method == "initialize" else self._agreed_revision
         headers = {"mcp-protocol-version": request.own_revision or agreed}
         if request.own_revision:
-            name = request.params.get(NAME_BEARING_METHODS.get(request.method, ""))
+            name = request.params.get(NAMED_BY.get(request.method, ""))
             headers |= {"mcp-method": request.method, "mcp-name": name}
-        return {
-            header: encode_header_value(value.encode(errors="replace").decode())
-            for header, value in headers.items()
-            if isinstance(value, str)
-        }
+        return {header: header_value(value) for header, value in headers.items() if isinstance(value, str)}
 
 
 def _read_line(source: BinaryIO) -> bytes:
