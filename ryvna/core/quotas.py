@@ -48,8 +48,7 @@ def usage_of(tx: Transaction, account_id: str) -> Usage:
 def charge(tx: Transaction, account: Account, **changes: int) -> None:
     """Add to an account's usage, and refuse if anything that grew is then over its limit, or the disk is full."""
     USAGE.put(tx, (account.id,), grown(account, usage_of(tx, account.id), **changes))
-    if "mutations" not in changes:  # Those come with calls that store nothing else, too.
-        disk.require_room(tx.folder, changes.get("reserved_bytes", 0))
+    disk.require_room(tx.folder, changes.get("reserved_bytes", 0))
 
 
 def grown(account: Account, usage: Usage, **changes: int) -> Usage:

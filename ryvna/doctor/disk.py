@@ -13,7 +13,7 @@ from tempfile import TemporaryFile
 
 from ryvna_storage.disk import RESERVE_BYTES, RESERVE_SHARE
 
-from ..service.settings import Settings
+from ..service.settings import CONFIGURATION, Settings
 from .findings import Finding, ok, problem, warning
 
 MOUNTS = Path("/proc/self/mounts")
@@ -41,7 +41,7 @@ def permissions(settings: Settings) -> Iterator[Finding]:
         )
     for path in chain(folder.glob("*"), folder.glob("store/*"), folder.glob("blobs/partial")):
         # Settings may well be root's, and a disk of its own has a lost+found.
-        if path.name in ("ryvna.toml", ".mcp.json", "lost+found"):
+        if path.name in (*CONFIGURATION, "lost+found"):
             continue
         if path.lstat().st_uid != status.st_uid:
             found.append(

@@ -19,6 +19,8 @@ from ..core.errors import invalid
 from ..core.oauth import redirects
 
 FILE_NAME = "ryvna.toml"
+# The second only lists servers for the gateway.
+CONFIGURATION = (FILE_NAME, ".mcp.json")
 
 
 def _about(description: str, **constraints: Any) -> Meta:

@@ -41,13 +41,10 @@ def run_once(operation: Operation, call: Call, args: Arguments, key: str) -> Any
         return _replay(operation, call, earlier, fingerprint)
     result = operation.run(call, args)
     if earlier is None:
-        if operation.destructive:
-            quotas.adjust(call.tx, call.account.id, mutations=1)
-        else:
-            quotas.charge(call.tx, call.account, mutations=1)
-    mutation = Mutation(call.account.id, fingerprint, msgspec.msgpack.encode(result), call.now + RETENTION)
-    MUTATIONS.put(call.tx, (name,), mutation)
-    _EXPIRY.schedule(call.tx, mutation.expires_at, name)
+        usage = quotas.adjust(call.tx, call.account.id, mutations=1)
+        if not operation.destructive:
+            quotas.require_within(call.account, "mutations", usage.mutations)
+    _remember(call, name, fingerprint, msgspec.msgpack.encode(result))
     return result
 
 
@@ -59,9 +56,14 @@ def make_once(call: Call, key: str, make: Callable[[], str]) -> str:
     made = make()
     # Not charged, so that a full account can still replace a lost key.
     quotas.adjust(call.tx, call.account.id, mutations=1)
-    MUTATIONS.put(call.tx, (name,), Mutation(call.account.id, b"", made.encode(), call.now + RETENTION))
-    _EXPIRY.schedule(call.tx, call.now + RETENTION, name)
+    _remember(call, name, b"", made.encode())
     return made
+
+
+def _remember(call: Call, name: str, fingerprint: bytes, result: bytes) -> None:
+    mutation = Mutation(call.account.id, fingerprint, result, call.now + RETENTION)
+    MUTATIONS.put(call.tx, (name,), mutation)
+    _EXPIRY.schedule(call.tx, mutation.expires_at, name)
 
 
 def _replay(operation: Operation, call: Call, earlier: Mutation, fingerprint: bytes) -> Any:

@@ -18,6 +18,7 @@ from ...core.errors import RyvnaError, invalid
 from ...core.files import uploads
 from ..folder import open_blobs, open_store
 from ..model import model_files
+from ..settings import CONFIGURATION
 from . import shelf, thinning
 from .shelf import Manifest, Progress
 
@@ -79,7 +80,7 @@ def _fill(store: Store, data: Path, draft: Path, show: Progress, daily: bool) ->
         store.copy_to(draft / "store")
         total = _list_blobs(draft, made)
         _copy_blobs(draft, blobs, made, total, show)
-    names = [name for name in shelf.CONFIGURATION if (data / name).exists()]
+    names = [name for name in CONFIGURATION if (data / name).exists()]
     for name in names:
         shelf.copy_privately(data / name, draft / name)
     with suppress(RyvnaError):  # A model that is damaged can be downloaded again.

@@ -15,6 +15,7 @@ from ...core.catalog import SCHEMA
 from ...core.errors import RyvnaError
 from .. import folder
 from ..model import model_files
+from ..settings import CONFIGURATION
 from . import shelf
 from .shelf import Manifest, Progress
 
@@ -55,7 +56,7 @@ def restore(
 
 
 def _copy_files(backup: Path, draft: Path) -> None:
-    for name in (shelf.STORE_FILE, *shelf.CONFIGURATION):
+    for name in (shelf.STORE_FILE, *CONFIGURATION):
         if (backup / name).exists():
             shelf.copy_privately(backup / name, draft / name)
     disk.sync(draft / "store")

@@ -17,11 +17,11 @@ import msgspec
 from ryvna_storage import disk
 
 from ...core.errors import Code, RyvnaError, invalid
+from ..settings import CONFIGURATION
 
 # What is being done, how many bytes of it are, and of how many.
 Progress = Callable[[str, int, int], None]
 
-CONFIGURATION = ("ryvna.toml", ".mcp.json")
 STORE_FILE = "store/data.mdb"
 BLOB_LIST = "blobs.txt"
 DRAFT = "unfinished"

@@ -9,7 +9,7 @@ import msgspec
 
 from ...core.errors import invalid
 from ...core.gateway.danger import Patterns
-from ..settings import FILE_NAME, Mcp, read_toml
+from ..settings import CONFIGURATION, FILE_NAME, Mcp, read_toml
 from . import entries
 from .config import GatewayConfig
 from .entries import Entry
@@ -31,7 +31,7 @@ _IGNORED = {
 
 def paths(folder: Path) -> list[Path]:
     """Whether or not they exist."""
-    return [folder / FILE_NAME, folder / ".mcp.json"]
+    return [folder / name for name in CONFIGURATION]
 
 
 def load(folder: Path) -> GatewayConfig:
