@@ -1,5 +1,6 @@
 """The `ryvna` command. A command's module is imported only when it is used, so that each starts fast."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -60,6 +61,8 @@ def ryvna(data_dir: str | None) -> None:
 
 
 def main() -> None:
+    # Loading modules makes many objects and little garbage.
+    gc.set_threshold(20_000)
     try:
         status = ryvna.main(prog_name="ryvna", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -75,6 +78,7 @@ def main() -> None:
         status = _fail("The text is not valid UTF-8.")
     except OSError as error:
         status = _fail(str(error))
+    gc.freeze()  # Collecting it all at exit would take a seventh of a short command's time.
     sys.exit(status)
 
 
