@@ -24,6 +24,8 @@ class Command(NamedTuple):
     # Part of what it prints.
     shows: str
     stdin: Callable[[Stand], str] = lambda _: ""
+    # What it speaks HTTP with. Its floor is a Python that only imports this.
+    library: str = HTTP_LIBRARY
 
 
 def _pairing_secret(stand: Stand) -> str:
@@ -32,6 +34,7 @@ def _pairing_secret(stand: Stand) -> str:
         return pairing.begin(friend, "Paired", FULL_ACCESS)[1]
 
 
+_LIST_TOOLS = '{"jsonrpc":"2.0","id":1,"method":"tools/list"}\n'
 COMMANDS = (
     Command("call", "account_get", "usage"),
     Command("inbox", "", "msg_"),
@@ -41,7 +44,7 @@ COMMANDS = (
     Command("file put", "- --name {fresh}.txt", "fil_", lambda _: "hello"),
     Command("file list", "", "fil_"),
     Command("file get", "{file} -o -", " "),
-    Command("bridge", "", "ryvna_memory_save", lambda _: '{"jsonrpc":"2.0","id":1,"method":"tools/list"}\n'),
+    Command("bridge", "", "ryvna_memory_save", lambda _: _LIST_TOOLS, "httpx2, trio"),
     Command("channel login", "--replace --key-stdin", "Signed in", lambda stand: stand.rig.clients[0].key),
     Command("channel doctor", "", "Profile"),
     Command("channel status", "", "Pending"),
@@ -61,7 +64,7 @@ def seconds(command: Command, stand: Stand) -> float:
     return time.perf_counter() - started
 
 
-def floor_seconds() -> float:
+def floor_seconds(command: Command) -> float:
     started = time.perf_counter()
-    servers.run([sys.executable, "-c", f"import {HTTP_LIBRARY}"], {})
+    servers.run([sys.executable, "-c", f"import {command.library}"], {})
     return time.perf_counter() - started

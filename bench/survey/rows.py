@@ -87,7 +87,7 @@ def page_row(stands: Stands, path: str) -> Row:
 
 def command_row(stands: Stands, command: commands.Command) -> Row:
     runs = (partial(commands.seconds, command, one) for one in stands)
-    small, large, floor = _in_turns(stands, *runs, commands.floor_seconds)
+    small, large, floor = _in_turns(stands, *runs, partial(commands.floor_seconds, command))
     shares = _ratio(floor, small), _ratio(floor, large)
     title = f"`ryvna {command.name}`"
     return Row(
