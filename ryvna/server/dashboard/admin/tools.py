@@ -26,7 +26,8 @@ class Candidate(NamedTuple):
 
 @blueprint.get("")
 async def show(error: RyvnaError | None = None) -> quart.Response:
-    candidates, upstreams = visitor.read(_candidates), site().service.upstreams
+    visitor.read(administration.require)
+    upstreams = site().service.upstreams
     # The template is not given the configuration, which holds secrets.
     servers = [
         (name, each.config.transport, each.config.tier_override, each.state)
@@ -37,7 +38,7 @@ async def show(error: RyvnaError | None = None) -> quart.Response:
         error,
         servers=servers,
         default_tier=DEFAULT_TIER,
-        candidates=candidates,
+        candidates=visitor.read(_candidates) if servers else [],
         problem=upstreams.problem,
         done=quart.request.args.get("done"),
     )
