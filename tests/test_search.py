@@ -271,14 +271,19 @@ async def test_changing_the_language_rebuilds_the_index(tmp_path):
         assert await listed(laptop, query="die Katze") == []
 
 
-async def test_a_new_analyser_rebuilds_the_index_and_a_plain_restart_does_not(server, laptop, monkeypatch):
+async def test_a_new_analyser_rebuilds_the_index_and_a_plain_restart_does_not(
+    server, laptop, monkeypatch, caplog
+):
+    caplog.set_level("INFO", "ryvna")
     memory_id = await save(laptop)
     await server.as_owner(lambda actor: index.POSTINGS.clear(actor.tx))
     await server.restart()
     assert await listed(laptop, query="gate") == []
+    assert "Rebuilding" not in caplog.text
     monkeypatch.setattr(index, "VERSION", "next")
     await server.restart()
     assert await listed(laptop, query="gate") == [memory_id]
+    assert "Rebuilding the index of words" in caplog.text
 
 
 def test_stop_words_are_written_as_their_language_reads_them():

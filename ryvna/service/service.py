@@ -1,5 +1,6 @@
 """What a running server holds: the store, its writer, the clock, and who is waiting for what."""
 
+import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -21,12 +22,20 @@ from .throttle import Throttle
 from .wake.wake_targets import bind_from_settings
 from .wakeups import Wakeups
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 Clock = Callable[[], datetime]
 
 
 def wall_clock() -> datetime:
     return datetime.now(UTC)
+
+
+def _explain_slow_start() -> None:
+    log.info(
+        "Rebuilding the index of words for this release or language. The server starts when that is done."
+    )
 
 
 class Service:
@@ -43,7 +52,7 @@ class Service:
             self.runtime = Runtime(
                 tokens.signing_key(tx), Leases(), self.blobs.read, settings.rate_limit or None
             )
-            index.ensure_current(tx.tolerate_damage(), settings.search_language)
+            index.ensure_current(tx.tolerate_damage(), settings.search_language, _explain_slow_start)
             bind_from_settings(tx, clock(), settings)
         # Not yet in the store: writing these at every call would wear out an SD card.
         self.last_used: dict[str, datetime] = {}

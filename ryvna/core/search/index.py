@@ -6,7 +6,7 @@ To take a memory out, its entries are worked out again, so the analyser must be 
 
 import struct
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 from ryvna_storage import Record, Sets, Table, Transaction
@@ -60,10 +60,12 @@ def unembedded(tx: Transaction, model: str) -> int:
     )
 
 
-def ensure_current(tx: Transaction, language: str) -> None:
+def ensure_current(tx: Transaction, language: str, forewarn: Callable[[], None]) -> None:
     """Rebuild the index unless it was made by this analyser, for this language."""
     wanted = Built(VERSION, language)
     if BUILT.get(tx, _WORDS) != wanted:
+        if MEMORIES.first(tx):
+            forewarn()
         BUILT.put(tx, _WORDS, wanted)
         rebuild(tx)
 
