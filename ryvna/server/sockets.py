@@ -8,7 +8,7 @@ import hypercorn.protocol
 import hypercorn.trio.run
 import trio
 from hypercorn.events import Closed, Event, RawData, Updated
-from hypercorn.protocol.h11 import H11Protocol, H11SendableEvent
+from hypercorn.protocol.h11 import H11Protocol
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import EventWrapper
 
@@ -84,7 +84,9 @@ class _Http1(H11Protocol):
             self._next_turn.closed = True
             await self._next_turn.set()
 
-    async def _send_h11_event(self, event: H11SendableEvent) -> None:
+    async def _send_h11_event(
+        self, event: h11.Data | h11.EndOfMessage | h11.InformationalResponse | h11.Response
+    ) -> None:
         """The head goes out with the start of the body. Left alone, a short answer takes three writes."""
         try:
             self._unsent += self.connection.send(event) or b""

@@ -42,7 +42,7 @@ PHOTO = bytes(range(256)) * 4
 def fill(tx, blobs, now):
     """Returns the ids of what it made."""
     tokens.signing_key(tx)
-    index.ensure_current(tx, analysis.DEFAULT_LANGUAGE)
+    index.ensure_current(tx, analysis.DEFAULT_LANGUAGE, lambda: None)
     ana, ben = (
         as_owner(
             tx, now, accounts.create(tx, now, handle, f"{handle}@example.org", None, handle == "ana", True)
