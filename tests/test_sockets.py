@@ -1,10 +1,14 @@
 """Clients that speak oddly or go away harm nobody else, and leave nothing behind."""
 
+from pathlib import Path
+
+import httpx2
 import pytest
 import trio
 from quart_trio import QuartTrio
 
-from ryvna.server import hosting, sockets
+from ryvna.server import exchange, hosting, sockets
+from ryvna.service.export import Export
 
 from .support.server import running_server
 
@@ -89,6 +93,23 @@ async def test_a_short_answer_takes_one_write(server, monkeypatch, path):
     body = (await server.http.get(path)).content
     await trio.testing.wait_all_tasks_blocked()
     assert [write.partition(b"\r\n\r\n")[2] for write in writes] == [body]
+
+
+async def test_a_head_that_no_body_follows_is_sent_at_once(server, monkeypatch):
+    monkeypatch.setattr(exchange, "LINGER_SECONDS", 600)
+    unfinished = b"HEAD /api/v1/account HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\n\r\n"
+    with trio.fail_after(30):
+        assert (await first_answer(server, unfinished)).startswith(b"HTTP/1.1 40")
+        assert (await (await server.browser()).head("/live")).status_code == 200
+
+
+async def test_a_stream_that_fails_before_its_first_bytes_is_still_answered(server, monkeypatch):
+    """A browser takes no answer at all for a stale socket, and posts again."""
+    monkeypatch.setattr(Export, "pieces", lambda export: map(Path.read_bytes, [server.folder / "missing"]))
+    async with (await server.browser()).stream("POST", "/settings/export") as response:
+        assert response.status_code == 200
+        with pytest.raises(httpx2.RemoteProtocolError):
+            await response.aread()
 
 
 async def test_the_idle_timer_spares_a_socket_for_as_long_as_its_call_lasts(tmp_path, monkeypatch):

@@ -93,9 +93,14 @@ class _Http1(H11Protocol):
         except h11.LocalProtocolError:
             if self.connection.their_state != h11.ERROR:
                 raise
-        if self._unsent and not isinstance(event, h11.Response):
+        if self._unsent and not (isinstance(event, h11.Response) and self._body_follows(event)):
             data, self._unsent = self._unsent, b""
             await self.send(RawData(data))
+
+    def _body_follows(self, head: h11.Response) -> bool:
+        """A body of known length is at hand. A stream's first bytes may be late, or never come."""
+        sized = dict(head.headers).get(b"content-length", b"0") != b"0"
+        return sized and self.stream is not None and self.stream.scope.get("method") != "HEAD"
 
     async def _check_protocol(self, event: h11.Request) -> None:
         """Never switch to HTTP/2, in which Hypercorn holds a slow client's whole download in memory."""
