@@ -150,7 +150,7 @@ def behind_a_link(path):
         (lambda profile: profile.write_text('{"url": 1}'), "damaged. Delete it"),
         (lambda profile: profile.with_suffix(".json.marks").touch(0o600), "marks is damaged. Delete it"),
         (lambda profile: profile.chmod(0o640), "chmod go-rwx '{profile}'"),
-        (lambda profile: profile.parent.chmod(0o755), "chmod go-rwx '{profile.parent}'"),
+        (lambda profile: profile.parent.chmod(0o755), ".ryvna, or run: chmod go-rwx '{profile.parent}'"),
         (behind_a_link, "symbolic link"),
         (lambda profile: behind_a_link(profile.parent), "symbolic link"),
     ],

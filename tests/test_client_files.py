@@ -75,6 +75,12 @@ async def test_a_version_is_added_only_when_asked(shell, stored):
     assert ((await get()).stdout, (await get("--version", stored["version_id"])).stdout) == (b"two", DATA)
 
 
+async def test_a_name_in_another_encoding_is_what_is_blamed(shell, home):
+    (home / "caf\udce9").write_bytes(DATA)
+    assert "name is not valid UTF-8" in await shell.fails("file", "put", "caf\udce9")
+    assert (await shell.json("file", "put", "caf\udce9", "--name", "café"))["size"] == len(DATA)
+
+
 async def test_a_huge_file_is_refused_before_it_is_read(shell, home):
     with (home / "huge").open("wb") as sparse:
         sparse.truncate(2**40)

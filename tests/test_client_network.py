@@ -80,7 +80,7 @@ FULL = json.dumps({"ok": False, "error": {"code": "STORAGE_FULL", "message": "Fu
     [
         (answer(429, retry_after="7"), [7] * len(PAUSES_SECONDS), "status 429"),
         (answer(503, retry_after="soon"), list(PAUSES_SECONDS), "status 503"),
-        (None, list(PAUSES_SECONDS), "connection to .* failed"),
+        (None, list(PAUSES_SECONDS), "connection to .* failed: Remote end closed"),
         (answer(429, retry_after="3600"), [], "status 429"),
         (answer(507, FULL), [], "STORAGE_FULL"),
         (answer(404, b"<html>"), [], "Is it a Ryvna server"),

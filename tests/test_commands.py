@@ -96,6 +96,9 @@ def test_a_running_server_follows_the_commands(installation):
         ("key create ana --label '\udcff'", "A label"),
         ("connection revoke con_0", "No such connection"),
         ("nonsense", "No such command"),
+        ("fiel list", "Did you mean 'file'?"),
+        ("export ana -", "does not go to standard output"),
+        ("export ana missing/ana.zip", "Error: missing/ana.zip: No such file or directory."),
     ],
 )
 def test_a_bad_command_fails_with_one_line_and_changes_nothing(installation, command, complaint):
@@ -111,6 +114,15 @@ def test_a_bad_command_fails_with_one_line_and_changes_nothing(installation, com
 def test_a_mistyped_data_folder_is_not_created(installation, tmp_path, command):
     assert "no store in" in installation.fails(*command.split(), "--data-dir", str(tmp_path / "typo"))
     assert not (tmp_path / "typo").exists()
+
+
+def test_a_misspelt_variable_is_named_at_the_start(installation):
+    others = dict.fromkeys(("RYVNA_URL", "RYVNA_API_KEY", "RYVNA_LEASE_ID", "RYVNA_UNPACK_DIR"), "x")
+    server = installation.serve(env={"RYVNA_BAKUP_DIR": "x"} | others)
+    server.terminate()
+    assert server.stderr.read() == (
+        "Warning: RYVNA_BAKUP_DIR is not a setting, and is ignored. Did you mean RYVNA_BACKUP_DIR?\n"
+    )
 
 
 def test_a_second_server_is_refused_the_folder_or_the_port(installation, tmp_path):

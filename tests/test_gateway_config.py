@@ -214,6 +214,21 @@ def test_doctor_tries_each_server(installation, folder):
     assert done.returncode == 1
 
 
+@pytest.mark.parametrize(
+    ("command", "argument", "warning"),
+    [
+        ("sh", "server.sh", "where there is no server.sh"),
+        ("./server.sh", "-v", "where there is no ./server.sh"),
+        ("sh server.sh", "-v", "the program alone"),
+        ("sh", "-v", None),
+    ],
+)
+def test_adding_a_program_that_will_not_be_found_warns(installation, tmp_path, command, argument, warning):
+    (tmp_path / "server.sh").touch()
+    added = installation.json("mcp", "add", "one", "--command", command, "--arg", argument, cwd=tmp_path)
+    assert warning in added["problem"] if warning else added["problem"] is None
+
+
 def test_a_running_server_takes_up_an_addition_and_its_state_ends_with_it(installation):
     process = installation.serve()
     entry = plain()

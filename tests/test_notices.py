@@ -308,6 +308,21 @@ async def test_the_operator_sets_a_target_while_the_server_runs(server, laptop, 
     assert "Give one of" in await trio.to_thread.run_sync(installation.fails, "connection", "wake", phone.id)
 
 
+def test_commands_know_that_the_running_server_sends_mail_without_its_variables(installation):
+    installation.account()
+    wake = ("connection", "wake", installation.key("Phone")["connection_id"], "--email")
+    assert "sends no mail" in installation.fails(*wake)
+    installation.serve(env={"RYVNA_EMAIL_FROM": "ryvna@example.org", "RYVNA_SMTP_URL": "smtp://127.0.0.1"})
+    assert installation.json(*wake)["way"] == "email"
+    assert "mail: The running server sends it" in installation.run("doctor", check=False).stdout
+
+
+def test_a_piped_url_may_come_from_a_windows_file(installation):
+    installation.account()
+    wake = ("connection", "wake", installation.key("Phone")["connection_id"], "--ntfy", "-")
+    assert installation.json(*wake, input="\ufeffhttps://ntfy.invalid/topic\r\n")["way"] == "ntfy"
+
+
 async def test_three_variables_bind_a_connection_to_its_owners_address(installation, smtp):
     account, phone, laptop = installation.account(), installation.key("Phone"), installation.key("Laptop")
     variables = {f"RYVNA_{name.upper()}": value for name, value in smtp.settings.items()} | {

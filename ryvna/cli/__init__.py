@@ -52,6 +52,14 @@ class _LazyGroup(click.Group):
         module = (_MODULES | _UNLISTED).get(cmd_name)
         return getattr(import_module(f"{__name__}.{module}"), module) if module else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand:
+            raise click.NoSuchCommand(args[0], possibilities=_MODULES, ctx=ctx) from None
+
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
@@ -77,7 +85,7 @@ def main() -> None:
     except UnicodeError:
         status = _fail("The text is not valid UTF-8.")
     except OSError as error:
-        status = _fail(str(error))
+        status = _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     gc.freeze()  # Collecting it all at exit would take a seventh of a short command's time.
     sys.exit(status)
 

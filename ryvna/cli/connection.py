@@ -96,6 +96,7 @@ def wake(
     connection_id: str, email: bool, ntfy: str | None, webhook: str | None, off: bool, as_json: bool
 ) -> None:
     """Choose what is told when a connection has mail."""
+    from ..service import urls
     from ..service.wake import wake_targets
 
     if email + off + (ntfy is not None) + (webhook is not None) != 1:
@@ -108,9 +109,12 @@ def wake(
     way: Way = "email" if email else "webhook" if ntfy is None else "ntfy"
     url = ntfy or webhook or ""
     if url == "-":
-        url = sys.stdin.readline()
+        url = sys.stdin.buffer.readline().decode("utf-8-sig")
     with owner_of_connection(connection_id) as owner:
-        secret = wake_targets.choose(settings(), owner, connection_id, way, url, by_operator=True).secret
+        if email and urls.running_server_sends_mail(settings()):
+            secret = targets.choose(owner, connection_id, way, url, True).secret
+        else:
+            secret = wake_targets.choose(settings(), owner, connection_id, way, url, by_operator=True).secret
     text = f"Its notices go by {way}." + (
         f" The signing secret is shown only now:\n{secret}" if secret else ""
     )

@@ -18,6 +18,8 @@ from .output import json_option, progress_bar, report
 @json_option
 def export(handle: str, archive: Path, as_json: bool) -> None:
     """Write all of an account's memories, files and messages to a new ZIP file."""
+    if str(archive) == "-":
+        raise click.UsageError("Give the name of a new file: an export does not go to standard output.")
     folder = settings().folder
     with explaining_store_errors(), open_store(folder) as store:
         with store.read() as tx:

@@ -38,6 +38,8 @@ def put(
     if path == "-" and not name:
         raise click.UsageError("Give standard input a name with --name.")
     name = name or Path(path).name
+    if click.format_filename(name) != name:
+        raise click.UsageError("The file's name is not valid UTF-8. Give it another with --name.")
     target = {"name": name, "content_type": content_type}
     if new_version and (found := files.named(client, name)):
         target |= {

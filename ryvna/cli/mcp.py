@@ -1,3 +1,5 @@
+import os
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -80,10 +82,11 @@ def add(name: str, as_json: bool, **given: Any) -> None:
     with transaction(create=True) as tx:
         editing.add(folder, name, entry)
         grants.end_for_server(tx, name)
-    problem = resolve(name, entry, folder).problem
-    note = f"\n{problem} Set it where Ryvna runs." if problem else ""
+    server = resolve(name, entry, folder)
+    problem = f"{server.problem} Set it where Ryvna runs." if server.problem else _likely_slip(server)
+    note = f"\n{problem}" if problem else ""
     text = f"Added {name}. To let an assistant use it: ryvna mcp grant {name} CONNECTION_ID{note}"
-    report(as_json, {"name": name, "problem": problem}, text)
+    report(as_json, {"name": name, "problem": server.problem or problem}, text)
 
 
 @mcp.command()
@@ -144,6 +147,20 @@ def ungrant(name: str, connection_id: str, as_json: bool) -> None:
             raise editing.no_such_server()
     text = f"Took {name} from {connection_id}." if had else f"{connection_id} had no grant of {name}."
     report(as_json, {"name": name, "connection_id": connection_id, "was_granted": had}, text)
+
+
+def _likely_slip(server: ServerConfig) -> str | None:
+    """No more than a warning, since Ryvna may run with another PATH."""
+    if server.transport != "stdio":
+        return None
+    for word in (server.command, *server.args) if os.sep in server.command else server.args:
+        if os.path.lexists(word) and not os.path.lexists(Path("/", word)):
+            return f"It starts in /, where there is no {word}. If that is a path, remove it and give the full one."
+    if not shutil.which(server.command, path=server.env.get("PATH")):
+        return (
+            "Its program is not found from here. --command takes the program alone, and --arg each argument."
+        )
+    return None
 
 
 def _pairs(option: str, given: Sequence[str], separator: str) -> dict[str, str]:

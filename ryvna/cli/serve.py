@@ -1,9 +1,12 @@
 import gc
 import logging
+import os
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from difflib import get_close_matches
 from pathlib import Path
 
 import click
@@ -15,7 +18,7 @@ from .. import __version__
 from ..core.identity import joining
 from ..service import urls
 from ..service.folder import sole_store
-from ..service.settings import Settings
+from ..service.settings import Settings, variable_for
 from .operator import data_dir_option, explaining_store_errors, settings
 
 
@@ -35,6 +38,8 @@ def serve(host: str | None, port: int | None, public_url: str | None) -> None:
 
     chosen = settings(host=host, port=port, public_url=public_url)
     hosting.check_certificate(chosen)
+    for given, meant in _misspelt_variables():
+        click.echo(f"Warning: {given} is not a setting, and is ignored. Did you mean {meant}?", err=True)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
     logging.getLogger("ryvna").setLevel(logging.INFO)
     with explaining_store_errors(), sole_store(chosen.folder) as store:
@@ -44,6 +49,15 @@ def serve(host: str | None, port: int | None, public_url: str | None) -> None:
         greeting = _greeting(chosen, store, reachable)
         with urls.noting(chosen, reachable[0]):
             trio.run(hosting.serve_until_signalled, service, listener, lambda: click.echo(greeting))
+
+
+def _misspelt_variables() -> Iterator[tuple[str, str]]:
+    """Only near misses, since clients and gateway servers have RYVNA_ variables too."""
+    names = Settings.__struct_fields__
+    for given in sorted(os.environ.keys() - set(map(variable_for, names))):
+        if given.upper().startswith("RYVNA_"):
+            for meant in get_close_matches(given.lower().removeprefix("ryvna_"), names, n=1, cutoff=0.75):
+                yield given, variable_for(meant)
 
 
 def _build_models_when_used() -> None:

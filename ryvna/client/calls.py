@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import urllib3
-from urllib3.exceptions import HTTPError, NewConnectionError, SSLError
+from urllib3.exceptions import HTTPError, NewConnectionError, ProtocolError, SSLError
 
 from .. import __version__
 from ..core.errors import Code
@@ -162,7 +162,9 @@ class Client:
             if isinstance(error, SSLError) and hasattr(error.args[0], "verify_message"):
                 reason = error.args[0].verify_message
                 raise ClientError(f"The certificate of {self.origin} is not trusted: {reason}") from None
-            raise PassingError(f"The connection to {self.origin} failed: {error}") from None
+            # urllib3 gives its own words and then the cause, which would be printed as a tuple.
+            reason = error.args[-1] if isinstance(error, ProtocolError) else error
+            raise PassingError(f"The connection to {self.origin} failed: {reason}.") from None
 
     def _failure(self, response: urllib3.BaseHTTPResponse) -> ClientError:
         if location := response.get_redirect_location():

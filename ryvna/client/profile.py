@@ -76,4 +76,6 @@ def _require_private(path: Path) -> None:
         if found.st_uid != os.getuid():
             raise ClientError(f"{path} belongs to another user. Use a profile of your own.")
         if found.st_mode & 0o077:
-            raise ClientError(f"Other users can use {path}. Run: chmod go-rwx {shlex.quote(str(path))}")
+            usual = default_path().parent
+            advice = f"Keep the profile in {usual}, or run" if path.is_dir() and path != usual else "Run"
+            raise ClientError(f"Other users can use {path}. {advice}: chmod go-rwx {shlex.quote(str(path))}")

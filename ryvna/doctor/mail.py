@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import trio
 
+from ..service import urls
 from ..service.mail.mailer import MailNotSent
 from ..service.mail.smtp import Smtp
 from ..service.settings import Settings
@@ -17,6 +18,8 @@ def mail(settings: Settings) -> Iterator[Finding]:
         yield trio.run(_sign_in, settings)
     elif settings.resend_api_key:
         yield ok("mail", "It goes through Resend. The key was not tried, since that would send a mail.")
+    elif urls.running_server_sends_mail(settings):
+        yield ok("mail", "The running server sends it. To try its settings, run doctor with its variables.")
     else:
         yield ok("mail", "It is off. `ryvna account reset-password` lets people back in.")
 

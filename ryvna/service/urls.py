@@ -22,6 +22,8 @@ class Note(NamedTuple):
     url: str
     public_url: str
     instance: str
+    # "smtp", "resend" or nothing.
+    mail: str
 
 
 def reachable_at(settings: Settings, port: int) -> list[str]:
@@ -37,10 +39,11 @@ def reachable_at(settings: Settings, port: int) -> list[str]:
 
 @contextmanager
 def noting(settings: Settings, url: str) -> Iterator[None]:
-    """Leave the URL where operator commands find it, since they do not see the server's flags."""
+    """Leave the URL where operator commands find it, since they do not see the server's flags or variables."""
+    mail = "smtp" if settings.smtp_url else "resend" if settings.resend_api_key else ""
     note = settings.folder / _NOTE
     with suppress(OSError):  # A full disk must not keep the server from starting.
-        note.write_text("\n".join(Note(url, settings.public_url, INSTANCE)))
+        note.write_text("\n".join(Note(url, settings.public_url, INSTANCE, mail)))
     try:
         yield
     finally:
@@ -54,6 +57,10 @@ def noted(settings: Settings) -> Note | None:
         if len(lines) == len(Note._fields) and is_served(settings.folder):
             return Note(*lines)
     return None
+
+
+def running_server_sends_mail(settings: Settings) -> bool:
+    return bool((note := noted(settings)) and note.mail)
 
 
 def server_url(settings: Settings) -> str:
