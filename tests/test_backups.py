@@ -451,6 +451,19 @@ async def test_a_disk_that_is_not_mounted_is_a_failure_that_home_shows(server, l
         assert "Is its disk mounted?" in (await home.get(path)).text
 
 
+def test_a_new_store_neither_hides_nor_pushes_out_the_backups_of_a_lost_one(installation, target, tmp_path):
+    installation.account()
+    lost = back_up_daily(installation, target)
+    shutil.rmtree(installation.folder)
+    installation.account()
+    assert "another store" in installation.fails("backup", target, "--daily")
+    assert shelf.backups_in(target) == [lost]
+
+    installation.run("restore", target)
+    moved = target.rename(tmp_path / "larger disk")
+    assert back_up_daily(installation, moved) == shelf.backups_in(moved)[1]
+
+
 async def test_a_daily_backup_that_cannot_be_noted_is_not_repeated_at_once(server, target, monkeypatch):
     def full(tx, attempt):
         raise StoreFull

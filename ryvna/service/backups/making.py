@@ -35,7 +35,7 @@ class Made(msgspec.Struct):
 def back_up(data: Path, target: Path, show: Progress, daily: bool = False) -> Made:
     with open_store(data) as store:
         if daily:
-            _require_mounted(store, target)
+            _require_usual(store, target)
         _prepare(data, target)
         with disk.locked(target):
             draft = target / shelf.DRAFT
@@ -53,11 +53,19 @@ def back_up(data: Path, target: Path, show: Progress, daily: bool = False) -> Ma
     return made
 
 
-def _require_mounted(store: Store, target: Path) -> None:
-    """Or else the backup would land unnoticed on the disk that holds the mount point."""
+def _require_usual(store: Store, target: Path) -> None:
+    """Nobody watches a daily backup, so it goes only where this store's belong."""
     with store.read() as tx:
-        used_before = backups.last_in(tx, target) is not None
-    if not target.parent.is_dir() or (used_before and not shelf.backups_in(target)):
+        used_before, last = backups.last_in(tx, target) is not None, backups.last(tx)
+    found = [each.name for each in shelf.backups_in(target)]
+    # After a lost disk, the new and empty store would become the newest backup, and push out the others.
+    if found and not used_before and not (last and Path(last.path).name in found):
+        raise StoreError(
+            f"{target} holds the backups of another store. Restore from it, or name another folder. "
+            "To add to them all the same, run `ryvna backup` with that folder."
+        )
+    # It would land on the disk that holds the mount point.
+    if not target.parent.is_dir() or (used_before and not found):
         gone = "The earlier backups are not in" if used_before else "There is no folder that holds"
         raise StoreError(
             f"{gone} {target}. Is its disk mounted? To start afresh there, run `ryvna backup` with that folder."
