@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+from ryvna.core import erasure
 from ryvna.core.calls.idempotency import RETENTION
 from ryvna.core.identity import connections
 from ryvna.core.wake import targets
 
-from .test_export_and_erasure import exported
+from .test_export_and_erasure import erased, exported
 from .test_memory import save
 
 
@@ -84,6 +85,16 @@ async def test_other_files_are_still_listed(server, laptop):
     await flip(server, "file_listing", b"rotten")
     page = await laptop.call("file_list")
     assert ([each["name"] for each in page["files"]], page["damaged"]) == (["good"], 1)
+
+
+async def test_deleting_an_account_goes_on_past_a_damaged_message(server, laptop, friend):
+    await friend.call("message_send", to="ana", body="rotten")
+    await laptop.call("message_send", to="cara", body="her secret")
+    await save(laptop, "her secret")
+    await flip(server, "mail", b"rotten")
+    await server.as_owner(erasure.begin)
+    await erased(server)
+    assert "her secret" not in repr(server.contents())
 
 
 @pytest.mark.parametrize("table", ["expiries", "mutations"])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ryvna_storage import Key, Table, Transaction
+from ryvna_storage import Damaged, Key, Table, Transaction
 
 from . import activity, quotas
 from .calls.idempotency import MUTATIONS
@@ -78,8 +78,11 @@ class Job:
             table, prefix, goes = self._stages[0]
             rows = table.walk(tx.tolerate_damage(), prefix, self._resume, _STEP_RECORDS, _STEP_BYTES)
             for key, record in rows:
-                if goes(tx, record):
-                    table.delete_packed(tx, key)
+                try:
+                    if goes(tx, record):
+                        table.delete_packed(tx, key)
+                except Damaged as damaged:
+                    tx.pass_over(damaged)
             if rows:
                 self._resume = rows[-1][0]
                 return True
@@ -89,6 +92,7 @@ class Job:
 
 
 def next_job(tx: Transaction) -> Job | None:
+    tx.tolerate_damage()
     return next((Job(tx, account) for account in ACCOUNTS.scan(tx) if account.erasing), None)
 
 

@@ -128,7 +128,7 @@ async def back_up_daily(service: Service) -> None:
 
 async def erase_accounts(service: Service) -> None:
     while True:
-        with service.store.read().tolerate_damage() as tx:
+        with service.store.read() as tx:
             job = erasure.next_job(tx)
         if job is None:
             await service.wakeups.wait((erasure.TOPIC,), float("inf"))
