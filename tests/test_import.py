@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import unicodedata
 import zipfile
 from contextlib import closing
 from functools import partial
@@ -183,6 +184,46 @@ async def test_an_export_gives_a_new_account_the_same_and_its_own_nothing(
     for name in ("memories", "memory_bytes", "file_versions", "file_bytes"):
         assert (await stranger.usage())[name] == (await laptop.usage())[name]
     assert counts(await run(archive, account="ben")) == counts(await run(archive)) == (0, 8, 0)
+
+
+async def test_files_that_change_during_an_export_can_still_be_imported(
+    server, laptop, stranger, run, tmp_path
+):
+    edited, deleted = [await laptop.call("file_save_text", name=name, text=name) for name in "ab"]
+    await laptop.upload("more than the sockets hold", bytes(40 * 2**20))
+    async with (await server.browser()).stream("POST", "/settings/export") as response:
+        pieces = response.aiter_bytes()
+        first = await anext(pieces)
+        for saved, name, more in (
+            (edited, "file_save_text", {"name": "c", "text": "c"}),
+            (deleted, "file_delete", {}),
+        ):
+            await laptop.call(
+                name, file_id=saved["file_id"], expected_current_version_id=saved["version_id"], **more
+            )
+        (path := tmp_path / "export.zip").write_bytes(first + b"".join([each async for each in pieces]))
+    report = await run(path, account="ben")
+    assert (report["imported"], report["problems"]) == (3, [])
+
+
+async def test_an_export_that_a_mac_packed_again_keeps_its_files(server, laptop, stranger, run, tmp_path):
+    await laptop.call("file_save_text", name="Résumé.txt", text="a")
+    original = zipfile.ZipFile(io.BytesIO(await exported(server)))
+    with zipfile.ZipFile(path := tmp_path / "again.zip", "w") as again:
+        for name in original.namelist():
+            again.writestr(unicodedata.normalize("NFD", f"ryvna-ana/{name}"), original.read(name))
+        again.writestr(".DS_Store", b"")
+    assert counts(await run(path, account="ben")) == (1, 0, 0)
+    assert (await stranger.call("file_list"))["files"][0]["name"] == "Résumé.txt"
+
+
+@pytest.mark.parametrize("inside", ["old", "copies/2026/old"])
+async def test_an_export_among_notes_is_named_and_the_notes_go_in(stranger, run, archive, tmp_path, inside):
+    zipfile.ZipFile(archive).extractall(tmp_path / "vault" / inside)
+    (tmp_path / "vault/note.md").write_text("A note")
+    report = await run(tmp_path / "vault", account="ben")
+    assert [each["content"] for each in await memories(stranger)] == ["A note"]
+    assert report["problems"] == [f"{inside}/: This is an export of Ryvna. Import that folder by itself."]
 
 
 async def test_an_altered_export_is_held_to_the_rules_and_the_rest_goes_in(server, stranger, run, archive):

@@ -104,8 +104,9 @@ def test_front_matter_gives_title_tags_and_times(read, tags):
     assert read("a.MD", page) == [Note("a.MD", "    code", "No", ("a", "b/c"), THEN, LATER)]
 
 
-def test_a_bare_page_takes_its_name_and_time_from_the_file(tmp_path):
-    path = write(tmp_path, {"upload": "---\nBetween rules\n---\nTea"}) / "upload"
+@pytest.mark.parametrize("text", ["Between rules", "# A heading"])
+def test_a_bare_page_takes_its_name_and_time_from_the_file(tmp_path, text):
+    path = write(tmp_path, {"upload": f"---\n{text}\n---\nTea"}) / "upload"
     os.utime(path, (0, THEN.timestamp()))
     assert found_in(path, "C:\\Notes\\Tea.md") == [Note("Tea.md", path.read_text(), "Tea", (), THEN, THEN)]
 
@@ -151,6 +152,8 @@ def test_a_file_saved_on_windows_gives_the_same(read):
     [
         1711377000,
         "1711377000000",
+        202403251430,
+        "20240325143000",
         "2024/03/25 14:30",
         "25/03/2024 14:30",
         "3/25/2024 2:30 PM",

@@ -93,16 +93,16 @@ class Export:
             page = export.markdown(memory).encode()
             title = local_name((memory.latest.text.title or memory.latest.text.content.strip())[:40])
             yield f"{'trash/' * trashed}memories/{title} {memory.id}.md", memory.latest.at, len(page), [page]
-        for file, version in self._versions():
-            if self._is_intact(version):
-                self.counts["file_versions"] += 1
-                yield _path(file, version), version.created_at, version.size, self._bytes(version)
-        yield (
-            "files.jsonl",
-            self._now,
-            None,
-            _lines(export.version(*pair, _path(*pair)) for pair in self._versions()),
-        )
+        # Listed as they are written: by a second walk, a file that had changed would have another path.
+        with tempfile.TemporaryFile() as listed:
+            for file, version in self._versions():
+                path = _path(file, version)
+                listed.writelines(_lines([export.version(file, version, path)]))
+                if self._is_intact(version):
+                    self.counts["file_versions"] += 1
+                    yield path, version.created_at, version.size, self._bytes(version)
+            listed.seek(0)
+            yield "files.jsonl", self._now, None, listed
         with self._store.read() as tx:
             lists = export.lists(tx, self._account)
         for name, sources in lists.items():
@@ -132,6 +132,8 @@ class Export:
         for file in self._rows(FILES, (self._account.id,), lambda tx, file: file):
             for version in self._rows(HISTORY, (file.id,), lambda tx, each: VERSIONS.require(tx, (each,))):
                 yield file, version
+                if version.id == file.current_version_id:
+                    break
 
     def _bytes(self, version: Version) -> Iterator[bytes]:
         if version.blob is None:

@@ -1,6 +1,5 @@
 """Other tools' memories, recognised by content."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -8,7 +7,7 @@ from pathlib import PurePosixPath
 from ...core.errors import RyvnaError, invalid
 from . import memory_servers, pages
 from .found import Found, Problem, Skipped
-from .sources import Source
+from .sources import Source, open_text
 
 # A file is read into memory whole.
 MAX_FILE_BYTES = 128 * 2**20
@@ -25,17 +24,21 @@ _CLAUDE_MEMORY = re.compile(
 _UNKNOWN = "This is not a format that Ryvna imports: Markdown, or the JSON of a memory server."
 
 
-def read(source: Source) -> Iterator[Found]:
+def read(source: Source, exports: tuple[str, ...] = ()) -> Iterator[Found]:
+    """`exports` are the folders of Ryvna's own. Read as notes, their history and trash would come to life."""
+    for root in exports:
+        yield Problem(root, "This is an export of Ryvna. Import that folder by itself.")
     alone = len(source.names) == 1
-    for name in source.names if alone else _candidates(source.names):
+    for name in source.names if alone else candidates(source, exports):
         try:
             yield from _read_file(source, name, alone)
         except RyvnaError as error:
             yield Problem(name, error.message)
 
 
-def _candidates(names: list[str]) -> Iterator[str]:
+def candidates(source: Source, exports: tuple[str, ...]) -> Iterator[str]:
     """Leaves out attachments, hidden files, and Claude Code's plugins, commands and transcripts."""
+    names = [name for name in source.names if not name.startswith(exports)]
     homes = {match[1] or match[2] for name in names if (match := _CLAUDE_HOME.match(name))}
     for name in names:
         folders = (name[: slash.end()] for slash in re.finditer("^|/", name)) if homes else ()
@@ -64,11 +67,10 @@ def _read_file(source: Source, name: str, alone: bool) -> Iterator[Found]:
 
 
 def _text(source: Source, name: str) -> str:
-    """Bytes that are not UTF-8 are kept as they are, so that they spoil only their own record."""
-    with source.open(name) as file:
+    with open_text(source, name) as file:
         if (size := source.size(name)) > MAX_FILE_BYTES:
             raise invalid(f"The file is over {MAX_FILE_BYTES // 2**20} MiB. Split it, and import the parts.")
-        data = file.read(size)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data[:1024]:
+        text = file.read(size)
+    if "\0" in text[:1024]:
         raise invalid("The file is UTF-16, or is not text. Save it as UTF-8.")
-    return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").replace("\r", "\n")
+    return text

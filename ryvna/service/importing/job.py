@@ -23,7 +23,7 @@ from ...core.limits import INLINE_TEXT_BYTES
 from ..folder import open_blobs
 from . import formats
 from .found import Found, Note, Problem, Skipped
-from .own_export import ExportedFile, OwnExport
+from .own_export import ExportedFile, OwnExport, exports_in
 from .report import Report
 from .sources import Source
 
@@ -52,8 +52,10 @@ class Import:
             self._usage = quotas.usage_of(owner.tx, owner.account.id)
 
     def run(self, source: Source, progress: Callable[[int, int], None]) -> Report:
-        export, report = OwnExport.within(source), self._report
-        items = export.read(datetime.now(UTC)) if export else _fitted(formats.read(source))
+        roots, report = exports_in(source), self._report
+        is_export = len(roots) == 1 and not any(formats.candidates(source, roots))
+        export = OwnExport(source, roots[0]) if is_export else None
+        items = export.read(datetime.now(UTC)) if export else _fitted(formats.read(source, roots))
         with tempfile.TemporaryFile(dir=self._folder) as spool:
             total = 0
             for item in items:
@@ -191,12 +193,9 @@ def _fitted(found: Iterator[Found]) -> Iterator[Item]:
             yield from _memories_of(each) if isinstance(each, Note) else [each]
         except RyvnaError as refusal:
             yield Problem(each.where, refusal.message)
-        except UnicodeEncodeError:
-            yield Problem(each.where, "Its text is not valid Unicode.")
 
 
 def _memories_of(note: Note) -> list[Incoming]:
-    "".join((note.content, note.title or "", *note.tags)).encode()  # JSON can spell half a character.
     now = datetime.now(UTC)
     created_at = fitting.past(note.created_at or note.updated_at or now, now)
     at = max(created_at, fitting.past(note.updated_at or created_at, now))

@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import unicodedata
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
@@ -21,7 +22,7 @@ from ...core.limits import REQUEST_BYTES
 from ...core.memory.changes import text_of
 from ...core.memory.operations import Content, Tags, Title
 from .found import Problem
-from .sources import Source
+from .sources import Source, open_text
 
 T = TypeVar("T")
 
@@ -51,27 +52,28 @@ class ExportedFile(msgspec.Struct, frozen=True):
     versions: list[Listed]
 
 
+def exports_in(source: Source) -> tuple[str, ...]:
+    """Their folders. One may have been unpacked, and packed again inside a folder."""
+    roots: tuple[str, ...] = ()
+    # Outermost first, since an export may hold a file of that name.
+    for name in sorted((name for name in source.names if name.rpartition("/")[2] == _MANIFEST), key=len):
+        if name.startswith(roots):
+            continue
+        try:
+            with open_text(source, name) as file:
+                manifest = msgspec.json.decode(file.read(16 * REQUEST_BYTES), type=_Manifest)
+        except (ValueError, RecursionError):
+            continue
+        if manifest.ryvna_export > FORMAT:
+            raise invalid("This export is from a newer release of Ryvna. Upgrade, then import it.")
+        roots += (name.removesuffix(_MANIFEST),)
+    return roots
+
+
 class OwnExport:
     def __init__(self, source: Source, root: str) -> None:
         self._source, self._root = source, root
-        self._names = frozenset(source.names)
-
-    @classmethod
-    def within(cls, source: Source) -> "OwnExport | None":
-        """It may have been unpacked, and packed again inside a folder."""
-        for name in source.names:
-            root = name.removesuffix(_MANIFEST)
-            if name.rpartition("/")[2] != _MANIFEST or root.count("/") > 1:
-                continue
-            try:
-                with source.open(name) as file:
-                    manifest = msgspec.json.decode(file.read(16 * REQUEST_BYTES), type=_Manifest)
-            except (ValueError, RecursionError):
-                continue
-            if manifest.ryvna_export > FORMAT:
-                raise invalid("This export is from a newer release of Ryvna. Upgrade, then import it.")
-            return cls(source, root)
-        return None
+        self._names = {_composed(name): name for name in source.names}
 
     def read(self, now: datetime) -> Iterator[Incoming | ExportedFile | Problem]:
         yield from self._memories(now)
@@ -87,8 +89,8 @@ class OwnExport:
 
     def copy(self, listed: Listed, write: Callable[[bytes], object]) -> bool:
         """Hand over a version's bytes, and raise unless they are the listed ones. Returns if they are text."""
-        name = self._root + listed.path
-        if name not in self._names or self._source.size(name) != listed.size:
+        name = self._names.get(_composed(self._root + listed.path))
+        if name is None or self._source.size(name) != listed.size:
             raise invalid(f"Its version {listed.number} is missing, or is not of the listed size.")
         hashed, decoder = hashlib.sha256(), codecs.getincrementaldecoder("utf-8")()
         is_text = is_textual(listed.content_type) if listed.is_text is None else listed.is_text
@@ -129,17 +131,22 @@ class OwnExport:
 
     def _rows(self, name: str, kind: type[T], problems: list[Problem]) -> Iterator[T]:
         name, decode = self._root + name, msgspec.json.Decoder(kind).decode
-        if name not in self._names:
+        if _composed(name) not in self._names:
             raise invalid(f"This export is incomplete: it has no {name}.")
-        with self._source.open(name) as file:
-            for number, line in enumerate(iter(partial(file.readline, REQUEST_BYTES), b""), 1):
+        with open_text(self._source, name) as file:
+            for number, line in enumerate(iter(partial(file.readline, REQUEST_BYTES), ""), 1):
                 if len(line) == REQUEST_BYTES:
                     raise invalid(f"{name}:{number} is longer than any line of an export.")
                 try:
-                    if line := line.removeprefix(codecs.BOM_UTF8).strip():
+                    if line.strip():
                         yield decode(line)
                 except (ValueError, RecursionError) as error:
                     problems.append(Problem(f"{name}:{number}", f"{error}."))
+
+
+def _composed(name: str) -> str:
+    """A Mac that unpacks a ZIP and packs it again splits each accent from its letter."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _memory(rows: Iterator[_Revision], trashed: bool, now: datetime) -> Incoming:

@@ -67,7 +67,7 @@ def _load(front: str) -> Any:
         front = pattern.sub(lambda line: line[1] + json.dumps(line[2], ensure_ascii=False), front)
     front = _TAG_LIST.sub(lambda block: _HASH.sub(r"\1", block[0]), front)
     _check_shape(front)
-    return yaml.load(front, yaml.CBaseLoader) or {}
+    return yaml.load(front, yaml.CBaseLoader) if front.strip() else {}
 
 
 def _check_shape(front: str) -> None:

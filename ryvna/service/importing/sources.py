@@ -1,5 +1,6 @@
 """A file, a folder or a ZIP, seen as one list of named files. Nothing is unpacked to disk."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +37,11 @@ def open_source(path: Path, name: str | None = None) -> Iterator[Source]:
     single = _Files({name: path})
     with single.open(name) as file:
         yield archives.Archive(file, _is_wanted) if file.read(4) in archives.SIGNATURES else single
+
+
+def open_text(source: Source, name: str) -> IO[str]:
+    """Bytes that are not UTF-8 are kept as they are, so that they spoil only their own record."""
+    return io.TextIOWrapper(source.open(name), "utf-8-sig", "surrogateescape")
 
 
 class _Files:

@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta, timezone
 
 from dateutil import parser
 
-_EPOCH = re.compile(r"\d{9,}(\.\d*)?")
+# 202403251430 and 20240325143000 are spelled out, as in a Zettelkasten.
+_EPOCH = re.compile(r"(?!(?:19|20)\d{10}(?:\d\d)?$)\d{9,}(\.\d*)?")
+_COMPACT = re.compile(r"^(\d{8})(\d{4}|\d{6})$")
 _YEAR_FIRST = re.compile(r"\d{4}\D")
 # JavaScript's "GMT+0200 (Central European Summer Time)", whose sign dateutil would reverse.
 _SCRIPT_ZONE = re.compile(r"(?:GMT|UTC)([+-][\d:]+)(?: \(.*\))?")
@@ -41,7 +43,7 @@ def _from_epoch(count: float) -> datetime:
 
 def _from_text(spelled: str) -> datetime:
     with suppress(ValueError):
-        return datetime.fromisoformat(spelled)
+        return datetime.fromisoformat(_COMPACT.sub(r"\1T\2", spelled))
     if len(spelled) > 100 or spelled.replace(".", "", 1).isdigit():
         raise ValueError
     spelled = _SCRIPT_ZONE.sub(r"\1", spelled)
