@@ -3,6 +3,7 @@ import signal
 
 import hypothesis
 import pytest
+import trio.testing
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -35,6 +36,12 @@ async def server(tmp_path):
     """A server in this process, on a real socket and store, with a clock that can jump."""
     async with running_server(tmp_path / "data") as running:
         yield running
+
+
+@pytest.fixture
+def timers():
+    """Trio's own clock, which runs as usual and can `jump(seconds)`. A timeout made short would race the test."""
+    return trio.testing.MockClock(rate=1)
 
 
 @pytest.fixture

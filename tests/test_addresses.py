@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import ssl
 import subprocess
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 import trustme
 
 from .support.assistant import MCP_HEADERS
+from .support.ports import reserved_port
 from .support.server import running_server
 
 PUBLIC = "https://ryvna.example.org"
@@ -85,6 +85,7 @@ async def test_forwarded_headers_count_only_from_a_trusted_proxy(tmp_path, trust
             )
             return response.status_code
 
+        server.clock.stop()
         # The first address is the visitor's own claim, and the second what the proxy saw.
         assert 429 in [await guess(f"198.51.100.{number}, 2001:db8::{number}") for number in range(40)]
         assert await guess("192.0.2.7") == (401 if trusted else 429)
@@ -144,14 +145,13 @@ http {
 def test_behind_nginx_with_the_manuals_configuration(installation, certificate, tmp_path, host_line):
     pem, context = certificate
     manual = (Path(__file__).parents[1] / "docs/network.md").read_text(encoding="utf-8")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-        installation.account()
-        server = installation.serve("--public-url", f"https://localhost:{port}")
-        block = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1].replace(
-            "http://127.0.0.1:7986;", f"{server.url}; {host_line}"
-        )
-        (tmp_path / "nginx.conf").write_text(NGINX_CONFIG % (port, pem, pem, block))
+    port = reserved_port()
+    installation.account()
+    server = installation.serve("--public-url", f"https://localhost:{port}")
+    block = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1].replace(
+        "http://127.0.0.1:7986;", f"{server.url}; {host_line}"
+    )
+    (tmp_path / "nginx.conf").write_text(NGINX_CONFIG % (port, pem, pem, block))
     command = [NGINX, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]
     nginx = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     with nginx:

@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 from ryvna.server.dashboard.guides import CLIENTS, GUIDES
 
 from .support.browser import check_accessible, make_account, press, serve_fresh
-from .support.mail import free_port, smtp_server
+from .support.mail import smtp_server
+from .support.ports import reserved_port
 
 pytest_plugins = ["tests.support.provider"]
 
@@ -87,7 +88,7 @@ def next_link(box):
 
 @pytest.mark.filterwarnings("ignore::authlib.deprecate.AuthlibDeprecationWarning")
 def test_the_pages_after_a_sign_in_provider(browser, installation, provider):
-    port = free_port()
+    port = reserved_port()
     settings = provider.settings_for(f"http://127.0.0.1:{port}") | {"open_registration": "true"}
     installation.account("ben")
     served = installation.serve(port=port, env=environment(settings))

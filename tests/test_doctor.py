@@ -23,7 +23,8 @@ from ryvna.service.settings import Settings
 from ryvna_storage.disk import locked
 
 from .support.client import answer, relay
-from .support.mail import SENDER, free_port, smtp_server
+from .support.mail import SENDER, smtp_server
+from .support.ports import reserved_port
 from .support.upstreams import list_servers
 
 
@@ -127,7 +128,7 @@ def test_a_damaged_model(folder, found):
 
 
 def test_the_public_url_must_lead_to_this_very_server(installation, found):
-    port = free_port()
+    port = reserved_port()
 
     def forward(request, _):
         response = httpx2.get(f"http://127.0.0.1:{port}{request.path}")

@@ -55,6 +55,7 @@ async def test_the_light_follows_the_lease(server, laptop):
 
 
 async def test_the_chart_counts_messages_and_saves_by_day(server, laptop):
+    server.clock.stop()
     await laptop.call("memory_save", title="Tea", content="Green")
     server.jump(days=1)
     for body in ("One", "Two"):

@@ -129,18 +129,18 @@ async def test_pages_of_other_sites_are_refused(server, laptop):
 
 @pytest.mark.parametrize("path", ["/healthz", "/api/v1/account"])
 @pytest.mark.parametrize(
-    ("header", "idle_seconds"), [("Connection: close", 75), ("Connection: keep-alive", 0.05)]
+    ("wish", "idle_seconds"), [("close", 0), ("keep-alive", hosting.IDLE_SOCKET_SECONDS)]
 )
-async def test_sockets_are_closed_when_asked_or_idle(tmp_path, monkeypatch, path, header, idle_seconds):
-    monkeypatch.setattr(hosting, "IDLE_SOCKET_SECONDS", idle_seconds)
-    async with running_server(tmp_path) as server:
-        with trio.fail_after(30):
-            for _ in range(5):
-                async with await trio.open_tcp_stream("127.0.0.1", server.port) as stream:
-                    await stream.send_all(
-                        f"GET {path} HTTP/1.1\r\nHost: localhost\r\n{header}\r\n\r\n".encode()
-                    )
-                    assert b"".join([data async for data in stream]).endswith(b"}")
+async def test_sockets_are_closed_when_asked_or_idle(server, timers, path, wish, idle_seconds):
+    request = f"GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: {wish}\r\n\r\n".encode()
+    for _ in range(5):
+        async with await trio.open_tcp_stream("127.0.0.1", server.port) as stream:
+            await stream.send_all(request)
+            assert (await stream.receive_some()).endswith(b"}")
+            await trio.testing.wait_all_tasks_blocked()
+            timers.jump(idle_seconds)
+            with trio.fail_after(30):
+                assert await stream.receive_some() == b""
 
 
 async def test_a_body_that_stops_arriving_is_dropped(tmp_path, monkeypatch):

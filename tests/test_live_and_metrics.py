@@ -64,6 +64,7 @@ async def test_a_stream_ends_with_its_client_and_tells_a_stranger_nothing(server
 
 
 async def test_messages_and_saves_are_counted_by_day(server, laptop, phone):
+    server.clock.stop()
     await laptop.call("memory_save", content="a")
     await laptop.call("file_save_text", name="a", text="a")
     server.jump(days=2)

@@ -195,6 +195,7 @@ async def test_a_flood_from_the_same_address_writes_nothing_and_locks_nobody_out
     tokens = await app.sign_in()
     with server.service.store.read() as tx:
         before = tx.snapshot
+    server.clock.stop()
     answers = [await app.try_refresh({"refresh_token": f"guess{n}"}) for n in range(40)]
     for n in range(60):
         await server.http.post("/oauth/register", json={"redirect_uris": [f"https://junk{n}.example/cb"]})
@@ -211,6 +212,7 @@ async def test_a_flood_from_the_same_address_writes_nothing_and_locks_nobody_out
 
 async def test_refreshes_are_limited_for_each_connection(server, app):
     greedy, modest = await app.sign_in(), await app.sign_in()
+    server.clock.stop()
     answers = [await app.try_refresh(greedy) for _ in range(160)]
     assert [each.status_code for each in answers[:120]] == [200] * 120
     assert 429 in [each.status_code for each in answers]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ryvna.core.identity import joining, openid, suspension
 
 from .support.browser import check_accessible, make_account, serve_fresh
-from .support.mail import free_port
+from .support.ports import reserved_port
 from .support.provider import query_of
 from .support.sign_in import PASSWORD, enrol, find_account, is_signed_in
 
@@ -314,7 +314,7 @@ async def test_the_last_way_in_that_works_cannot_be_unlinked(site, provider):
 
 
 def test_a_browser_links_the_provider_and_signs_in_with_it(installation, provider, browser):
-    port = free_port()
+    port = reserved_port()
     settings = provider.settings_for(f"http://127.0.0.1:{port}")
     server = serve_fresh(
         installation, port=port, env={f"RYVNA_{name.upper()}": value for name, value in settings.items()}

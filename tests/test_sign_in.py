@@ -191,8 +191,8 @@ async def test_guesses_from_the_owners_own_address_do_not_lock_out_a_known_brows
     await sign_in(browser)
     await browser.post("/logout")
     held.release.set()
-    stranger, moment = server.visitor(), server.clock()
-    server.service.clock = lambda: moment
+    stranger = server.visitor()
+    server.clock.stop()
     answers = [await sign_in(stranger, password="guess") for _ in range(ATTEMPTS + 1)]
     assert answers[-1].status_code == 429
     assert 1 <= int(answers[-1].headers["retry-after"]) <= 2
@@ -205,7 +205,6 @@ async def test_guesses_from_the_owners_own_address_do_not_lock_out_a_known_brows
         await sign_in(server.visitor(cookies={"ryvna_device": forged}), "ben@example.org")
     ).status_code == 429
 
-    server.service.clock = server.clock
     server.jump(seconds=2)
     assert (await sign_in(stranger)).status_code == 303
 

@@ -112,19 +112,27 @@ async def test_a_stream_that_fails_before_its_first_bytes_is_still_answered(serv
             await response.aread()
 
 
-async def test_the_idle_timer_spares_a_socket_for_as_long_as_its_call_lasts(tmp_path, monkeypatch):
-    monkeypatch.setattr(hosting, "IDLE_SOCKET_SECONDS", 0.5)
+async def test_the_idle_timer_spares_a_socket_for_as_long_as_its_call_lasts(tmp_path, monkeypatch, timers):
+    monkeypatch.setattr(hosting, "IDLE_SOCKET_SECONDS", 20)
+
+    async def rest_of(stream):
+        await trio.testing.wait_all_tasks_blocked()
+        timers.jump(20)
+        with trio.fail_after(10):
+            return b"".join([data async for data in stream])
+
     async with running_server(tmp_path) as server:
         laptop = await server.connect("Laptop")
         wait = GET.replace(b"/healthz", b"/api/v1/direct/inbox?wait_seconds=50")
         async with await trio.open_tcp_stream("127.0.0.1", server.port) as busy:
             await busy.send_all(wait + f"Authorization: Bearer {laptop.key}\r\n\r\n".encode())
             await server.until_waiting(laptop)
-            with trio.fail_after(30):
-                # Half a request does not stop the timer, which this socket started later.
-                assert await first_answer(server, GET) == b""
-                server.jump(seconds=51)
-                assert b"".join([data async for data in busy]).startswith(b"HTTP/1.1 200")
+            # Half a request does not stop the timer, which this socket starts later.
+            async with await trio.open_tcp_stream("127.0.0.1", server.port) as unfinished:
+                await unfinished.send_all(GET)
+                assert await rest_of(unfinished) == b""
+            server.jump(seconds=51)
+            assert (await rest_of(busy)).startswith(b"HTTP/1.1 200")
 
 
 async def test_a_client_that_pipelines_and_vanishes_leaves_nothing(server, laptop, open_sockets):

@@ -9,7 +9,6 @@ import email.policy
 import json
 import queue
 import re
-import socket
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from .client import answer, relay
+from .ports import reserved_port
 
 SENDER = "Ryvna <ryvna@example.org>"
 
@@ -80,16 +80,11 @@ class SmtpBox(Postbox):
         return "250 OK"
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def smtp_server(password=None, **options):
     """`tls_context` offers STARTTLS, and `ssl_context` speaks TLS from the start."""
     box = SmtpBox(password)
-    box.port = free_port()
+    box.port = reserved_port()
     box.settings = {"smtp_url": f"smtp://127.0.0.1:{box.port}", "email_from": SENDER}
     options = {"authenticator": box.authenticate, "auth_require_tls": False} | options
     controller = Controller(box, "127.0.0.1", box.port, server_hostname="localhost", **options)

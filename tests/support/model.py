@@ -8,6 +8,7 @@ import pytest
 from ryvna.core.errors import RyvnaError
 from ryvna.core.search import index
 from ryvna.service.model import model_files
+from ryvna_storage.disk import locked
 
 from .client import answer, relay
 
@@ -16,8 +17,10 @@ from .client import answer, relay
 def model_folder(request):
     cache = request.config.cache.mkdir("search")
     try:
-        if not model_files.is_installed(cache):
-            model_files.install(cache, None, lambda done: None)
+        # A second worker's download would replace the files while the first reads them.
+        with locked(cache):
+            if not model_files.is_installed(cache):
+                model_files.install(cache, None, lambda done: None)
     except RyvnaError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(error.message)
     return model_files.folder_in(cache)

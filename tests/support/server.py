@@ -18,6 +18,7 @@ from ryvna.service.service import Service
 from ryvna.service.settings import Settings
 
 from .assistant import Assistant
+from .ports import reserved_port
 
 # Loading the system's certificates for every client would take longer than most tests.
 NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -26,9 +27,14 @@ NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 class JumpingClock:
     def __init__(self):
         self.ahead = timedelta()
+        self._stopped_at = None
 
     def __call__(self):
-        return datetime.now(UTC) + self.ahead
+        return (self._stopped_at or datetime.now(UTC)) + self.ahead
+
+    def stop(self):
+        """From now on only jumps move it, so a slow run neither refills a rate limit nor passes midnight."""
+        self._stopped_at = datetime.now(UTC)
 
 
 class RunningServer:
@@ -36,7 +42,7 @@ class RunningServer:
         self.settings = settings
         self.folder = settings.folder
         self.clock = JumpingClock()
-        self.port = 0
+        self.port = reserved_port()
         self._nursery = nursery
         self._visitors = []
 
@@ -49,7 +55,6 @@ class RunningServer:
     async def _run(self, task_status):
         with sole_store(self.folder) as store:
             listener = hosting.listen("127.0.0.1", self.port)
-            self.port = listener.getsockname()[1]
             self.service = Service(self.settings, store, self.clock)
             await hosting.serve(self.service, listener, self._stop.wait, task_status)
         self._stopped.set()
