@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
-from .support.browser import check_accessible, confirm, drop_file, make_account, serve_fresh
+from .support.browser import check_accessible, confirm, drop_file, make_account, press, serve_fresh
 
 NAME = "<img src=x onerror=alert(1)>.md"
 
@@ -47,7 +47,7 @@ def test_a_file_is_dropped_shared_and_deleted_where_the_public_url_is_another(br
     assert download.value.path().read_bytes() == b"# First"
 
     page.get_by_label("Share with").select_option("ben")
-    page.get_by_role("button", name="Share").click()
+    press(page, "Share")
     expect(page.locator("#shares")).to_contain_text("Can open version 2")
     check_accessible(page)
     confirm(page, "Unshare")
@@ -61,7 +61,7 @@ def test_a_file_is_dropped_shared_and_deleted_where_the_public_url_is_another(br
     page.get_by_role("button", name="Restore").click()
     expect(page.get_by_label("New name")).to_have_value(NAME)
     check_accessible(page)
-    page.get_by_role("link", name="Cancel").click()
+    press(page, "Cancel", "link")
     confirm(page, "Empty the trash")
     expect(page.get_by_text("The trash is empty")).to_be_visible()
     page.get_by_role("link", name="Shared with me").click()
@@ -74,12 +74,14 @@ def test_an_upload_that_is_cancelled_or_fails_frees_its_room_and_can_be_tried_ag
     held = []
     page.route("**/content", lambda route: held.append(route))
     choose(page, {"film.bin": bytes(2048)})
+    expect(state).to_have_text("Uploading")
     expect(storage).to_contain_text("2.0 KiB of")
     page.get_by_role("button", name="Cancel").click()
     expect(state).to_have_text("Cancelled")
     expect(storage).to_contain_text("0 Bytes of")
 
     page.get_by_role("button", name="Try again").click()
+    expect(state).to_have_text("Uploading")
     expect(storage).to_contain_text("2.0 KiB of")
     held[1].abort()
     expect(state).to_contain_text("broke off")
@@ -89,3 +91,17 @@ def test_an_upload_that_is_cancelled_or_fails_frees_its_room_and_can_be_tried_ag
     page.unroute("**/content")
     page.get_by_role("button", name="Try again").click()
     expect(state).to_have_text("Saved")
+
+
+def test_a_change_under_a_pressed_button_does_not_swallow_the_click(browser, installation):
+    page = open_files(browser, installation)
+    elsewhere = page.context.new_page()
+    elsewhere.goto(page.url)
+    drop_file(elsewhere, "first.txt", "1")
+    expect(page.locator("#storage")).to_contain_text("1 Byte of")
+    page.get_by_role("link", name="first.txt", exact=True).hover()
+    page.mouse.down()
+    drop_file(elsewhere, "second.txt", "2")
+    expect(page.locator("#storage")).to_contain_text("2 Bytes of")
+    page.mouse.up()
+    expect(page.get_by_role("heading", level=1)).to_have_text("first.txt")

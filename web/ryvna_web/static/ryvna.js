@@ -69,7 +69,9 @@ function inUse(part) {
   const typedIn = [...part.querySelectorAll("input, textarea")].some((field) => field.value !== field.defaultValue);
   const selection = getSelection();
   const selected = !selection.isCollapsed && selection.containsNode(part, true);
-  return typedIn || selected || document.getElementById("confirm").open || part.querySelector(":is(input, textarea, select):focus");
+  // A click is lost if its element is replaced between the press and the release.
+  const pressed = part.matches(":active");
+  return typedIn || selected || pressed || document.getElementById("confirm").open || part.querySelector(":is(input, textarea, select):focus");
 }
 
 function replacePart(part, fresh) {
