@@ -16,8 +16,10 @@ from .support.browser import (
     PHONE,
     check_accessible,
     copy,
+    follow,
     make_account,
     other_site,
+    press,
     serve_fresh,
     sign_in,
 )
@@ -48,13 +50,13 @@ def assistants(page):
 
 def commands(page, with_key=False):
     """What the copy button of each client gives, by way of Home. The last client's steps stay open."""
-    page.get_by_role("link", name="Show me the steps").click()
+    press(page, "Show me the steps", "link")
     chooser, copied = page.url, []
     for client in ("Gemini CLI", "Codex", "Claude Code"):
         page.goto(chooser)
-        page.get_by_role("link", name=client).click()
+        follow(page.get_by_role("link", name=client))
         if with_key:
-            page.get_by_role("button", name="Make the key").click()
+            press(page, "Make the key")
         copied.append(copy(page.locator(".copyable", has_text="mcp add"), "this text").splitlines()[0])
     return copied
 

@@ -5,7 +5,7 @@ import zipfile
 import httpx2
 from playwright.sync_api import expect
 
-from .support.browser import check_accessible, confirm, make_account, serve_fresh
+from .support.browser import check_accessible, confirm, make_account, press, serve_fresh
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -46,15 +46,14 @@ def test_a_second_person_is_invited_limited_and_suspended_then_exports_and_leave
     check_accessible(ana)
     ana.get_by_role("link", name=MARKUP).click()
     ana.get_by_role("textbox", name="Storage").fill("2 GiB")
-    ana.get_by_role("button", name="Save limits").click()
+    press(ana, "Save limits")
     expect(ben.get_by_text("of 2.0 GiB")).to_be_visible()
     check_accessible(ana)
     confirm(ana, "Revoke")
     expect(ben.get_by_text("revoked by an administrator")).to_be_visible()
     confirm(ana, "Suspend")
     expect(ben.get_by_role("alert")).to_contain_text("suspended")
-    with ana.expect_navigation():
-        ana.get_by_role("button", name="Reactivate").click()
+    press(ana, "Reactivate")
 
     ben.goto(f"{served.url}/settings")
     with ben.expect_download() as download:

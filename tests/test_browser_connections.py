@@ -3,7 +3,7 @@
 import httpx2
 from playwright.sync_api import expect
 
-from .support.browser import check_accessible, make_account, pasted, serve_fresh
+from .support.browser import check_accessible, confirm, copy, follow, make_account, press, serve_fresh
 
 MARKUP = "<img src=x onerror=alert(1)>" + "W" * 60
 
@@ -17,10 +17,8 @@ def test_the_owner_connects_an_assistant_pings_it_and_revokes_it(browser, instal
     page.get_by_role("link", name="Claude Code").click()
     page.get_by_text("Use a key instead").click()
     page.get_by_label("Connection name").fill(MARKUP)
-    page.get_by_role("button", name="Make the key").click()
-    page.get_by_role("button", name="Copy the key").click()
-    expect(page.get_by_text("Copied")).to_be_visible()
-    key = pasted(page)
+    press(page, "Make the key")
+    key = copy(page, "the key")
 
     def call(method, path, **body):
         headers = {"authorization": f"Bearer {key}"}
@@ -41,7 +39,7 @@ def test_the_owner_connects_an_assistant_pings_it_and_revokes_it(browser, instal
     page.get_by_role("button", name="Save policy").click()
     expect(page.get_by_role("status")).to_have_text("The response policy is saved.")
 
-    page.get_by_role("button", name="Send a ping").click()
+    press(page, "Send a ping")
     reached = page.locator("#ping .light.good")
     expect(reached).to_have_text(["Queued"])
     inbox = call("GET", "/direct/inbox")["data"]
@@ -52,15 +50,14 @@ def test_the_owner_connects_an_assistant_pings_it_and_revokes_it(browser, instal
     expect(reached).to_have_text(["Queued", "Acknowledged", "Answered"])
     check_accessible(page)
 
-    page.get_by_role("link", name="All connections").click()
+    press(page, "All connections", "link")
     expect(page.locator(".light")).to_have_text("Not listening")
     call("POST", "/direct/listen", release=False)
     expect(page.locator(".light")).to_have_text("Listening")
     check_accessible(page)
 
-    page.get_by_role("link", name=MARKUP).click()
-    page.get_by_role("button", name="Revoke").click()
-    page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
+    follow(page.get_by_role("link", name=MARKUP))
+    confirm(page, "Revoke")
     expect(page.locator(".light")).to_have_text("Revoked")
     assert call("GET", "/account")["error"]["code"] == "CONNECTION_REVOKED"
 

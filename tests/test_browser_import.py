@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
-from .support.browser import check_accessible, make_account, serve_fresh
+from .support.browser import check_accessible, make_account, press, serve_fresh
 
 FILE = {"name": "<b>.jsonl", "mimeType": "", "buffer": b'{"name": "Rex", "observations": ["A beagle"]}\n{oh'}
 
@@ -14,7 +14,7 @@ def test_a_dry_run_and_then_an_import_report_without_a_reload(browser, installat
     page = browser.open(served.url + urlsplit(served.setup_link).path)
     make_account(page)
     page.goto(f"{served.url}/memory")
-    page.get_by_role("link", name="Import memories").click()
+    press(page, "Import memories", "link")
     page.get_by_label("File to import").set_input_files(FILE)
     for dry_run, heading in ((True, "Dry run of <b>.jsonl"), (False, "Import of <b>.jsonl")):
         page.get_by_role("checkbox", name="Dry run").set_checked(dry_run)

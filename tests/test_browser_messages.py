@@ -3,7 +3,7 @@
 import httpx2
 from playwright.sync_api import expect
 
-from .support.browser import check_accessible, make_account, serve_fresh
+from .support.browser import check_accessible, follow, make_account, serve_fresh
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -58,7 +58,7 @@ def test_the_owner_chats_answers_an_assistant_deletes_and_blocks(browser, instal
     expect(page.get_by_text("2 messages")).to_be_visible()
     check_accessible(page)
 
-    page.get_by_role("link", name="Delete old messages").click()
+    follow(page.get_by_role("link", name="Delete old messages"))
     page.get_by_label("How old").select_option("Of any age")
     press("Delete messages", confirm=True)
     expect(page.get_by_role("status")).to_have_text("2 messages were deleted.")

@@ -33,8 +33,10 @@ _DROP = """([name, text]) => {
 
 @contextmanager
 def launched():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    # It only turns a hang into a failure. Under the live stream's keep-alive, so that a missed event fails.
+    expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
         program = next(filter(None, map(shutil.which, _PROGRAMS)), playwright.chromium.executable_path)
         if not Path(program).exists():
@@ -65,12 +67,18 @@ class Browser:
     def _note_refusal(self, response):
         if response.request.is_navigation_request() and 400 <= response.status < 500:
             self._refused.add(response.url)
+            # A live refresh can meet the refusal just before the page is loaded again to show it.
+            self.problems = [each for each in self.problems if not self._is_explained(each)]
 
     def _note_error(self, message):
-        # A page that explains a refusal has its status, which Chromium logs as an error.
-        explained = "status of 4" in message.text and message.location["url"] in self._refused
-        if message.type == "error" and not explained:
-            self.problems.append(f"{message.location['url']}: {message.text}")
+        problem = f"{message.location['url']}: {message.text}"
+        if message.type == "error" and not self._is_explained(problem):
+            self.problems.append(problem)
+
+    def _is_explained(self, problem):
+        """A page that explains a refusal has its status, which Chromium logs as an error."""
+        url, _, text = problem.partition(": ")
+        return "status of 4" in text and url in self._refused
 
     def close(self):
         for context in self._chromium.contexts:
@@ -96,8 +104,11 @@ def check_accessible(page):
 
 
 def press(within, name, role="button"):
-    """Use a button or link that leads to a page, and wait until that has loaded."""
-    control = within.get_by_role(role, name=name, exact=True)
+    follow(within.get_by_role(role, name=name, exact=True))
+
+
+def follow(control):
+    """Use a button or link that leads to a page, and wait until that has loaded, with its scripts."""
     with control.page.expect_navigation():
         control.click()
 
