@@ -276,3 +276,44 @@ async def test_an_upload_is_held_to_its_size(server, laptop):
     response = await server.http.put(begun["path"], content=BINARY, headers=begun["headers"])
     assert response.json()["error"]["code"] == "UPLOAD_MISMATCH"
     assert not list((server.folder / "imports").iterdir())
+
+
+async def test_front_matter_with_no_field_of_its_own_stays_in_the_content(laptop, run, tmp_path):
+    rest = "# Ask for Kim\nphone: 555 0100 #2\nhours:\n- nine\nname: Surgery\ndate: 2020-01-02"
+    pages = {
+        "a.md": ("phone: 555 0100", "", "phone: 555 0100"),
+        "b.md": ("title: Buy milk", "", "title: Buy milk"),
+        "c.md": (
+            f"title: Vet\ntags:\n- a\n{rest}\ncreated: 2024-03-25\naliases: []",
+            "Tea",
+            f"Tea\n\n{rest}",
+        ),
+        "d.md": ("metadata:\n  type: a\n  room: 7", "Tea", "Tea\n\nmetadata:\n  type: a\n  room: 7"),
+        "f.md": (" title: A\n phone: 1", "Tea", "Tea\n\n title: A\n phone: 1"),
+        "e.md": ("title: A\ntitle: B", "Tea", "Tea\n\ntitle: A\ntitle: B"),
+    }
+    (vault := tmp_path / "vault").mkdir()
+    for name, (front, body, _) in pages.items():
+        (vault / name).write_text(f"---\n{front}\n---\n{body}")
+    assert counts(await run(vault)) == (6, 0, 0)
+    assert {each["content"] for each in await memories(laptop)} == {each[2] for each in pages.values()}
+
+
+async def test_what_was_put_into_an_unpacked_export_is_named(stranger, run, archive, tmp_path):
+    zipfile.ZipFile(archive).extractall(folder := tmp_path / "unpacked")
+    added = [f"files/{min(folder.glob('files/*')).name}/a.md", "files/b.pdf", "memories/c.md", "note.md"]
+    for name in (*added, ".DS_Store"):
+        (folder / name).write_text("A note")
+    report = await run(folder, account="ben")
+    assert counts(report) == (8, 0, 4)
+    assert {problem.partition(": The export does not list")[0] for problem in report["problems"]} == {*added}
+
+
+async def test_a_file_that_fails_leaves_no_blob(server, laptop, stranger, run, tmp_path):
+    old = await laptop.upload("a", BINARY)
+    await laptop.upload("a", b"\xff", file_id=old["file_id"], expected_current_version_id=old["version_id"])
+    zipfile.ZipFile(io.BytesIO(await exported(server))).extractall(folder := tmp_path / "unpacked")
+    (folder / "files" / old["file_id"] / "a").write_bytes(b"\xfe")
+    before = set(server.service.blobs.names())
+    assert counts(await run(folder, account="ben", check=False)) == (0, 0, 1)
+    assert set(server.service.blobs.names()) == before

@@ -48,12 +48,14 @@ def note(where: str, content: str, title: str, labels: Iterable[str], dated: Fie
         "".join((content, title, *distinct)).encode()
     except UnicodeEncodeError:
         raise ValueError("The text is not valid UTF-8. Save the file as UTF-8.") from None
-    created, updated = moment(_first(dated, _CREATED)), moment(_first(dated, _UPDATED))
+    created, updated = (moment(dated.get(key) or None) for key in date_keys(dated))
     return Note(where, content, title or None, distinct, created or updated, updated or created)
 
 
-def _first(fields: Fields, keys: tuple[str, ...]) -> Any:
-    for key in keys:
-        if value := fields.get(key):
-            return value
-    return None
+def date_keys(fields: Fields) -> tuple[str, str]:
+    return first_key(fields, *_CREATED), first_key(fields, *_UPDATED)
+
+
+def first_key(fields: Fields, *keys: str) -> str:
+    """The first that has a value, if any has."""
+    return next(filter(fields.get, keys), keys[0])

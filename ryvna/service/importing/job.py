@@ -7,7 +7,7 @@ import pickle
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ryvna_storage import Store, StoreFull, disk
 
 from ...core import activity, quotas
 from ...core.errors import Code, RyvnaError
+from ...core.files.records import VERSIONS
 from ...core.identity import accounts
 from ...core.identity.records import Actor, as_owner
 from ...core.importing import files, fitting, memories
@@ -120,7 +121,8 @@ class Import:
 
     def _try_file(self, export: OwnExport, file: ExportedFile) -> None:
         try:
-            added = self._add_file(export, file.versions)
+            with ExitStack() as cleanup:
+                added = self._add_file(export, file.versions, cleanup)
         except RyvnaError as refusal:
             if refusal.code not in (Code.INVALID_ARGUMENT, Code.NAME_EXISTS, Code.TOO_LARGE):
                 raise
@@ -129,12 +131,12 @@ class Import:
             self._report.imported += added
             self._report.skipped += not added
 
-    def _add_file(self, export: OwnExport, versions: Sequence[files.Listed]) -> bool:
+    def _add_file(self, export: OwnExport, versions: Sequence[files.Listed], cleanup: ExitStack) -> bool:
         with self._owner(write=False) as owner:
             if not files.is_wanted(owner, versions):
                 return False
             quotas.grown(owner.account, self._usage, **files.usage(versions))
-        checked = [self._take(export, listed) for listed in versions]
+        checked = [self._take(export, listed, cleanup) for listed in versions]
         with self._owner(write=True) as owner:
             if not files.is_wanted(owner, versions):
                 return False
@@ -144,7 +146,7 @@ class Import:
                 self._account_for(owner)
         return True
 
-    def _take(self, export: OwnExport, listed: files.Listed) -> files.Checked:
+    def _take(self, export: OwnExport, listed: files.Listed, cleanup: ExitStack) -> files.Checked:
         if self._dry_run:
             return files.Checked(listed, export.copy(listed, len), b"")
         if listed.size <= INLINE_TEXT_BYTES:
@@ -154,10 +156,18 @@ class Import:
         disk.require_room(self._folder, listed.size)
         with self._owner(write=True) as owner:
             name = files.announce_blob(owner)
+        cleanup.callback(self._remove_unless_added, name)
         with closing(open_blobs(self._folder).create(name)) as blob:
             is_text = export.copy(listed, blob.write)
             blob.commit()
         return files.Checked(listed, is_text, name)
+
+    def _remove_unless_added(self, blob: str) -> None:
+        """No quota counts it."""
+        with self._store.read() as tx:
+            added = VERSIONS.holds(tx, (blob,))
+        if not added:
+            open_blobs(self._folder).remove([blob])
 
     def _account_for(self, owner: Actor) -> None:
         disk.require_room(self._folder)

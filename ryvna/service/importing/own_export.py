@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -27,7 +28,11 @@ from .sources import Source, open_text
 T = TypeVar("T")
 
 _MANIFEST = "ryvna.json"
-_ID_CHARACTERS = 24
+_NOT_IMPORTED = re.compile(
+    r"ryvna\.json|(connections|contacts|notices|activity|messages/(direct|contacts))\.jsonl|(.*/)?\.[^/]*"
+)
+_PAGE = re.compile(r"(mem_[0-9a-f]{20})\.md$")
+_UNLISTED = "The export does not list this file. Take it out, and import or upload it by itself."
 _PIECE_BYTES = 512 * 1024
 # A memory is added in one transaction, with all its revisions.
 _HISTORY_CHARACTERS = 64_000_000
@@ -74,18 +79,23 @@ class OwnExport:
     def __init__(self, source: Source, root: str) -> None:
         self._source, self._root = source, root
         self._names = {_composed(name): name for name in source.names}
+        self._unlisted = {name for name in self._names if name.startswith(_composed(root))}
 
     def read(self, now: datetime) -> Iterator[Incoming | ExportedFile | Problem]:
         yield from self._memories(now)
         problems: list[Problem] = []
         for _, rows in groupby(self._rows("files.jsonl", Listed, problems), lambda row: row.file_id):
             versions = list(rows)
+            self._unlisted.difference_update(_composed(self._root + each.path) for each in versions)
             where = self._root + versions[-1].path
             if [each.number for each in versions] == list(range(1, len(versions) + 1)):
                 yield ExportedFile(where, versions)
             else:
                 yield Problem(where, "Some of its versions are missing.")
         yield from problems
+        for name in sorted(self._unlisted):
+            if not _NOT_IMPORTED.fullmatch(name, len(_composed(self._root))):
+                yield Problem(name, _UNLISTED)
 
     def copy(self, listed: Listed, write: Callable[[bytes], object]) -> bool:
         """Hand over a version's bytes, and raise unless they are the listed ones. Returns if they are text."""
@@ -126,13 +136,16 @@ class OwnExport:
     def _pages(self, folder: str) -> dict[str, str]:
         """Each page's name ends with its memory's id."""
         start = self._root + folder
-        pages = (name for name in self._source.names if name.startswith(start) and name.endswith(".md"))
-        return {name.removesuffix(".md")[-_ID_CHARACTERS:]: name for name in pages}
+        names = (name for name in self._source.names if name.startswith(start))
+        pages = {match[1]: name for name in names if (match := _PAGE.search(name))}
+        self._unlisted.difference_update(map(_composed, pages.values()))
+        return pages
 
     def _rows(self, name: str, kind: type[T], problems: list[Problem]) -> Iterator[T]:
         name, decode = self._root + name, msgspec.json.Decoder(kind).decode
         if _composed(name) not in self._names:
             raise invalid(f"This export is incomplete: it has no {name}.")
+        self._unlisted.discard(_composed(name))
         with open_text(self._source, name) as file:
             for number, line in enumerate(iter(partial(file.readline, REQUEST_BYTES), ""), 1):
                 if len(line) == REQUEST_BYTES:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import yaml
 from msgspec.structs import replace
 
-from .fields import fields_of, note, tags, text
+from .fields import date_keys, fields_of, first_key, note, plain_key, tags, text
 from .found import Found, Problem, Skipped
 
 _MAX_FRONT_CHARACTERS = 2**16
@@ -21,6 +22,9 @@ _PROSE = re.compile(r"^((?:title|name|description): +)(?![\"'|> ])(?=[`@*]|.*(?:
 _HASH_TAGS = re.compile(r"^(tags?: +)(#\w.*)", re.I | re.M)
 _TAG_LIST = re.compile(r"^tags?:.*(?:\n[ \t-].*)*", re.I | re.M)
 _HASH = re.compile(r"([-\[,] ?)#(?=\w)")
+# A key with all the lines of its value, or a comment.
+_ENTRY = re.compile(r"^(?=[^\s-]|-\S)", re.M)
+_EMPTY_ENTRY = re.compile(r"[\w -]+:\s*+(~|null|\[\]|\"\"|'')?\s*")
 
 
 def read(name: str, page: str, modified: datetime | None) -> Found:
@@ -28,9 +32,10 @@ def read(name: str, page: str, modified: datetime | None) -> Found:
     line = match[1].count("\n") if match else 1
     try:
         front = _load(match[2]) if match else None
+        if match and isinstance(front, dict):
+            return _found(name, front, match[2], page[match.end() :], modified)
         # Text between two rules is not front matter.
-        body = page[match.end() :] if match and isinstance(front, dict) else page
-        return _found(name, front, body, modified)
+        return _found(name, {}, "", page, modified)
     except yaml.YAMLError as error:
         if isinstance(error, yaml.MarkedYAMLError) and (mark := error.context_mark or error.problem_mark):
             line += mark.line + 1
@@ -42,21 +47,35 @@ def read(name: str, page: str, modified: datetime | None) -> Found:
         return Problem(f"{name}:{line}" if match else name, str(error))
 
 
-def _found(name: str, front: Any, body: str, modified: datetime | None) -> Found:
+def _found(name: str, front: Any, written: str, body: str, modified: datetime | None) -> Found:
     top = fields_of(front)
     merged = fields_of(top.get("metadata")) | top
     fields = {key: value for key, value in merged.items() if value not in ("", "~", "null")}
     description = text(fields.get("description"), "description")
+    title_key, tags_key = first_key(fields, "title", "name"), first_key(fields, "tags", "tag")
+    taken = {"description", "type", title_key, tags_key, *date_keys(fields)}
+    if (nested := fields_of(top.get("metadata"))) and nested.keys() <= taken - top.keys():
+        taken.add("metadata")
     # Only blank lines go, since the first line's indent may make it code.
     body = re.sub(r"\A\s*\n", "", body.rstrip())
-    if not (content := "\n\n".join(filter(None, (description, body)))):
+    content = "\n\n".join(filter(None, (description, body, _without(taken, written)))) or written.strip()
+    if not content:
         return Skipped(name)
-    title = text(fields.get("title") or fields.get("name"), "title") or PurePosixPath(name).stem
-    labels = tags(fields.get("tags") or fields.get("tag"))
+    title = text(fields.get(title_key), "title") or PurePosixPath(name).stem
+    labels = tags(fields.get(tags_key))
     # basic-memory gives every page the type "note".
     labels += [kind for kind in tags(fields.get("type")) if kind != "note"]
     found = note(name, content, title, labels, fields)
     return found if found.created_at else replace(found, created_at=modified, updated_at=modified)
+
+
+def _without(taken: set[str], written: str) -> str:
+    """The rest of the front matter, as it was written. Of a repeated key, the loader took only the last."""
+    entries = [each for each in _ENTRY.split(written) if not _EMPTY_ENTRY.fullmatch(each)]
+    keys = [plain_key(each.partition(":")[0]) if each[:1].isalnum() else "" for each in entries]
+    counts = Counter(keys)
+    rest = (each for each, key in zip(entries, keys, strict=True) if key not in taken or counts[key] > 1)
+    return "".join(rest).rstrip().lstrip("\n")
 
 
 def _load(front: str) -> Any:
