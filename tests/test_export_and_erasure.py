@@ -1,12 +1,15 @@
 import io
 import json
 import zipfile
+from contextlib import nullcontext
 from pathlib import PurePosixPath
 
 import pytest
 import trio
 import yaml
+from click.testing import CliRunner
 
+from ryvna.cli import export as export_command
 from ryvna.core import erasure
 from ryvna.core.errors import RyvnaError
 from ryvna.core.identity import pairing
@@ -199,3 +202,46 @@ def test_deleting_asks_first_and_spares_the_last_administrator(installation):
     installation.run("account", "delete", "ben", input="y\n")
     assert [each["handle"] for each in installation.json("account", "list")] == ["ana"]
     installation.run("account", "create", "ben2", "--email", "ben@example.org")
+
+
+async def test_no_last_use_is_noted_for_a_deleted_account(server, laptop, stranger):
+    for each in (laptop, stranger):
+        await each.call("account_get")
+    await server.as_owner(erasure.begin)
+    await erased(server)
+    await server.restart()
+    assert [key for key, _ in server.contents()["last_used"]] == [f"{stranger.id}\0".encode()]
+
+
+async def test_emptying_the_trash_does_not_upset_an_export(server, laptop):
+    more_than_the_sockets_hold = bytes(40 * 2**20)
+    for name in "ab":
+        saved = await laptop.upload(name, more_than_the_sockets_hold)
+        await laptop.call(
+            "file_delete", file_id=saved["file_id"], expected_current_version_id=saved["version_id"]
+        )
+    ana = await server.browser()
+    async with ana.stream("POST", "/settings/export") as response:
+        pieces = response.aiter_bytes()
+        first = await anext(pieces)
+        await ana.post("/files/trash/empty", data={"until": server.clock().isoformat()})
+        await server.until(lambda: not list(server.service.blobs.names()))
+        archive = zipfile.ZipFile(io.BytesIO(first + b"".join([each async for each in pieces])))
+    assert json.loads(archive.read("ryvna.json"))["problems"] == []
+    (begun,) = lines(archive, "files.jsonl")
+    assert archive.read(begun["path"]) == more_than_the_sockets_hold
+
+
+async def test_the_export_command_fails_if_the_account_is_deleted_meanwhile(
+    server, laptop, installation, tmp_path, monkeypatch
+):
+    def delete_the_account(done, total):
+        installation.run("account", "delete", "ana", "--yes", check=False)
+
+    await laptop.upload("a", LARGE[: 600 * 1024])
+    monkeypatch.setattr(export_command, "progress_bar", lambda words: nullcontext(delete_the_account))
+    arguments = ["ana", str(tmp_path / "ana.zip"), "--data-dir", str(server.folder)]
+    await server.stop()
+    done = CliRunner().invoke(export_command.export, arguments)
+    await server.start()
+    assert "was deleted" in str(done.exception) and not (tmp_path / "ana.zip").exists()

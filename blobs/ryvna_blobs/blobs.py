@@ -62,6 +62,39 @@ class BlobWriter:
         self._file.close()
 
 
+class BlobReader:
+    """A blob that holds `size` bytes. It stays readable even if it is removed meanwhile."""
+
+    def __init__(self, path: Path, size: int) -> None:
+        self._name, self._size = path.name, size
+        try:
+            self._file = path.open("rb")
+        except FileNotFoundError:
+            raise BlobDamaged(path.name) from None
+
+    def read(self, start: int, stop: int) -> bytes:
+        """The checked bytes from `start` to `stop`."""
+        first, beyond = start // CHUNK_BYTES, -(-stop // CHUNK_BYTES)
+        offset = first * CHUNK_BYTES
+        data = os.pread(self._file.fileno(), min(beyond * CHUNK_BYTES, self._size) - offset, offset)
+        self._file.seek(self._size + first * _CHECKSUM_BYTES)
+        stored = self._file.read((beyond - first) * _CHECKSUM_BYTES)
+        view = memoryview(data)
+        chunks = (view[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES))
+        found = b"".join(crc32(chunk).to_bytes(_CHECKSUM_BYTES) for chunk in chunks)
+        if found != stored or len(data) < stop - offset:
+            raise BlobDamaged(self._name)
+        return data[start - offset : stop - offset]
+
+    def __iter__(self) -> Iterator[bytes]:
+        """All of it, checked."""
+        for start in range(0, self._size or 1, _PIECE_BYTES):
+            yield self.read(start, min(start + _PIECE_BYTES, self._size))
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class Blobs:
     """A folder of blobs. Names come from the program, never from its users."""
 
@@ -76,28 +109,16 @@ class Blobs:
     def create(self, name: str) -> BlobWriter:
         return BlobWriter(self._partial / name, self.folder / name)
 
+    def open(self, name: str, size: int) -> BlobReader:
+        return BlobReader(self.folder / name, size)
+
     def read(self, name: str, size: int, start: int, stop: int) -> bytes:
-        """The checked bytes from `start` to `stop` of a blob that holds `size` of them."""
-        first, beyond = start // CHUNK_BYTES, -(-stop // CHUNK_BYTES)
-        offset = first * CHUNK_BYTES
-        try:
-            with (self.folder / name).open("rb") as file:
-                data = os.pread(file.fileno(), min(beyond * CHUNK_BYTES, size) - offset, offset)
-                file.seek(size + first * _CHECKSUM_BYTES)
-                stored = file.read((beyond - first) * _CHECKSUM_BYTES)
-        except FileNotFoundError:
-            raise BlobDamaged(name) from None
-        view = memoryview(data)
-        chunks = (view[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES))
-        found = b"".join(crc32(chunk).to_bytes(_CHECKSUM_BYTES) for chunk in chunks)
-        if found != stored or len(data) < stop - offset:
-            raise BlobDamaged(name)
-        return data[start - offset : stop - offset]
+        with closing(self.open(name, size)) as blob:
+            return blob.read(start, stop)
 
     def pieces(self, name: str, size: int) -> Iterator[bytes]:
-        """All of a blob, checked."""
-        for start in range(0, size or 1, _PIECE_BYTES):
-            yield self.read(name, size, start, min(start + _PIECE_BYTES, size))
+        with closing(self.open(name, size)) as blob:
+            yield from blob
 
     def is_intact(self, name: str, size: int) -> bool:
         try:

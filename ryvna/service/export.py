@@ -9,6 +9,7 @@ import pickle
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
 from datetime import datetime
 from typing import IO, Any
 
@@ -18,8 +19,9 @@ from ryvna_blobs import BlobDamaged, Blobs
 from ryvna_storage import Damaged, Key, Store, Table, Transaction
 
 from ..core import export
+from ..core.errors import Code, RyvnaError
 from ..core.files.records import FILES, HISTORY, TEXTS, VERSIONS, File, Version
-from ..core.identity.records import Account
+from ..core.identity.records import ACCOUNTS, Account
 from ..filenames import local_name
 
 _PIECE_BYTES = 512 * 1024
@@ -96,11 +98,19 @@ class Export:
         # Listed as they are written: by a second walk, a file that had changed would have another path.
         with tempfile.TemporaryFile() as listed:
             for file, version in self._versions():
-                path = _path(file, version)
-                listed.writelines(_lines([export.version(file, version, path)]))
-                if self._is_intact(version):
-                    self.counts["file_versions"] += 1
-                    yield path, version.created_at, version.size, self._bytes(version)
+                with ExitStack() as held:
+                    content = self._intact(version, held)
+                    if self._is_erased(file):
+                        continue
+                    path = _path(file, version)
+                    listed.writelines(_lines([export.version(file, version, path)]))
+                    if content is None:
+                        self.problems.append(
+                            f"The version {version.id} of {version.name!r} is damaged, and was left out."
+                        )
+                    else:
+                        self.counts["file_versions"] += 1
+                        yield path, version.created_at, version.size, content
             listed.seek(0)
             yield "files.jsonl", self._now, None, listed
         with self._store.read() as tx:
@@ -116,6 +126,7 @@ class Export:
         resume = b""
         while True:
             with self._store.read().tolerate_damage() as tx:
+                self._require_account(tx)
                 rows, views = table.walk(tx, prefix, resume, _ROWS_AT_ONCE, _PIECE_BYTES), []
                 for _, record in rows:
                     try:
@@ -135,25 +146,28 @@ class Export:
                 if version.id == file.current_version_id:
                     break
 
-    def _bytes(self, version: Version) -> Iterator[bytes]:
-        if version.blob is None:
-            with self._store.read() as tx:
-                text = TEXTS.require(tx, (version.id,))
-            yield text
-            return
-        yield from self._blobs.pieces(version.blob, version.size)
-
-    def _is_intact(self, version: Version) -> bool:
-        """Checked beforehand, since an entry that has begun cannot be taken back."""
+    def _intact(self, version: Version, held: ExitStack) -> Iterable[bytes] | None:
+        """Checked beforehand and then held open, since an entry that has begun cannot be taken back."""
         try:
-            for _ in self._bytes(version):
+            if version.blob is None:
+                with self._store.read() as tx:
+                    return [TEXTS.require(tx, (version.id,))]
+            blob = held.enter_context(closing(self._blobs.open(version.blob, version.size)))
+            for _ in blob:
                 pass
         except (BlobDamaged, Damaged):
-            self.problems.append(
-                f"The version {version.id} of {version.name!r} is damaged, and was left out."
-            )
-            return False
-        return True
+            return None
+        return blob
+
+    def _is_erased(self, file: File) -> bool:
+        """Emptying the trash takes this record before any of the bytes."""
+        with self._store.read() as tx:
+            return not FILES.holds(tx, (file.account_id, file.id))
+
+    def _require_account(self, tx: Transaction) -> None:
+        account = ACCOUNTS.get(tx, (self._account.id,))
+        if account is None or account.erasing:
+            raise RyvnaError(Code.NOT_FOUND, "The account was deleted during the export.")
 
 
 def _path(file: File, version: Version) -> str:

@@ -11,7 +11,7 @@ from ryvna_storage import Transaction
 
 from ..core import activity, erasure, expiry
 from ..core.files import removal
-from ..core.identity.connections import LAST_USED
+from ..core.identity import connections
 from ..core.messages import leases
 from . import cleanup
 from .backups import daily
@@ -144,12 +144,6 @@ async def flush_last_used(service: Service) -> None:
 
 
 async def _flush(service: Service) -> None:
-    unsaved = dict(service.last_used)
-
-    def save(tx: Transaction) -> None:
-        for connection_id, moment in unsaved.items():
-            LAST_USED.put(tx, (connection_id,), moment)
-
-    if unsaved:
-        await service.writer.write(save)
+    if unsaved := dict(service.last_used):
+        await service.writer.write(lambda tx: connections.note_last_uses(tx, unsaved))
         service.last_used = dict(service.last_used.items() - unsaved.items())

@@ -183,6 +183,14 @@ def expiring_keys(owner: Actor) -> list[Connection]:
     return sorted(expiring, key=lambda each: each.expires_at or owner.now)
 
 
+def note_last_uses(tx: Transaction, moments: dict[str, datetime]) -> None:
+    """A connection may have been erased with its account since it was used."""
+    for account in ACCOUNTS.scan(tx.tolerate_damage()):
+        for connection in of_account(tx, account.id):
+            if moment := moments.get(connection.id):
+                LAST_USED.put(tx, (connection.id,), moment)
+
+
 def account_of(tx: Transaction, connection_id: str) -> Account:
     for account in ACCOUNTS.scan(tx):
         if CONNECTIONS.get(tx, (account.id, connection_id)):
