@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import trio
 
 from ryvna.core import erasure
 from ryvna.core.calls.idempotency import RETENTION
@@ -105,3 +106,26 @@ async def test_sweeping_goes_on_and_leaves_what_is_damaged(server, laptop, table
     server.jump(days=RETENTION.days + 1)
     await server.until(lambda: len(server.contents()["mutations"]) == 1)
     assert len(server.contents()[table]) == 1
+
+
+@pytest.mark.parametrize("door", ["dashboard", "command"])
+@pytest.mark.parametrize(
+    "table", ["file_versions", "file_history", "file_trash", "memory_revisions", "memory_trash"]
+)
+async def test_the_rest_of_the_trash_is_emptied_and_the_damage_stays(
+    server, laptop, installation, table, door
+):
+    versions = []
+    for name in ("rotten", "good"):
+        saved = await laptop.upload(name, b"\xff")
+        versions.append(saved["version_id"])
+        await laptop.call("file_delete", file_id=saved["file_id"], expected_current_version_id=versions[-1])
+        await laptop.call("memory_delete", memory_id=await save(laptop, name), expected_version=1)
+    await flip(server, table, versions[0].encode() if table == "file_history" else b"rotten")
+    if door == "command":
+        said = await trio.to_thread.run_sync(installation.fails, "cleanup", "ana")
+    else:
+        ana, form = await server.browser(), dict.fromkeys(("until", "deleted_by"), server.clock().isoformat())
+        said = str([(await ana.post(f"/{each}/trash/empty", data=form)).text for each in ("memory", "files")])
+    assert "good" not in repr(server.contents())
+    assert len(server.contents()[table]) == 1 and "stays in the trash" in said

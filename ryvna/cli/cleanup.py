@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import click
 
+from ..core.errors import RyvnaError
 from ..core.files import trash as file_trash
 from ..core.identity import accounts
 from ..core.identity.records import as_owner
@@ -24,15 +25,21 @@ def cleanup(handle: str, as_json: bool) -> None:
         with store.read() as tx:
             account = accounts.named(tx, handle)
             before = usage_of(tx, account.id)
+        refusal = None
         for step in (memory_trash.empty_trash_step, file_trash.empty_trash_step):
             more = True
-            while more:
-                with store.write() as tx:
-                    more = step(as_owner(tx, datetime.now(UTC), account), began)
+            try:
+                while more:
+                    with store.write() as tx:
+                        more = step(as_owner(tx, datetime.now(UTC), account), began)
+            except RyvnaError as error:
+                refusal = error
         while remove_some_blobs(store, open_blobs(folder)):
             pass
         with store.read() as tx:
             used = usage_of(tx, account.id).storage_bytes
+    if refusal:
+        raise refusal
     freed = max(0, before.storage_bytes - used)
     data = {"freed_bytes": freed, "storage_bytes": used}
     report(as_json, data, f"Emptied the trash. That freed {freed:,} bytes, and {used:,} are in use.")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ryvna_storage import Key, Transaction
 
-from .. import activity, quotas
+from .. import activity, emptying, quotas
 from ..calls.arguments import Arguments, Id, IdempotencyKey
 from ..calls.call import Call
 from ..calls.operation import operation
@@ -83,24 +83,30 @@ def restore(owner: Actor, file_id: str, name: str | None = None) -> File:
 
 def empty_trash_step(owner: Actor, deleted_by: datetime) -> bool:
     """Erase some of what was in the trash at `deleted_by`. Repeat, a transaction each, while this is true."""
-    room = VERSIONS_PER_STEP
-    while room:
-        oldest = TRASH.first(owner.tx, (owner.account.id,))
-        if oldest is None or oldest.trashed_at is None or oldest.trashed_at > deleted_by:
-            return False
-        # First, so that a file with half its versions cannot be restored.
-        FILES.delete(owner.tx, (oldest.account_id, oldest.id))
-        room -= _erase_versions(owner, oldest.id, room)
-        if HISTORY.first(owner.tx, (oldest.id,)) is None:
-            TRASH.delete(owner.tx, (oldest.account_id, microseconds(oldest.trashed_at), oldest.id))
-            activity.record(owner, "file.erased", oldest.id)
-    return True
+
+    def is_due(file: File) -> bool:
+        return file.trashed_at is not None and file.trashed_at <= deleted_by
+
+    return emptying.step(owner, TRASH, VERSIONS_PER_STEP, is_due, _verify, _erase)
 
 
-def _erase_versions(owner: Actor, file_id: str, limit: int) -> int:
-    version_ids = list(islice(HISTORY.scan(owner.tx, (file_id,)), limit))
+def _verify(owner: Actor, file: File, limit: int) -> None:
+    whole = FILES.holds(owner.tx, (file.account_id, file.id))
+    for version_id in islice(HISTORY.scan(owner.tx, (file.id,)), None if whole else limit):
+        VERSIONS.require(owner.tx, (version_id,))
+
+
+def _erase(owner: Actor, file: File, limit: int) -> int:
+    """Erase up to `limit` versions, and the file with its last. Returns how many."""
+    assert file.trashed_at
+    # First, so that a file with half its versions cannot be restored.
+    FILES.delete(owner.tx, (file.account_id, file.id))
+    version_ids = list(islice(HISTORY.scan(owner.tx, (file.id,)), limit))
     for version_id in version_ids:
         erase_version(owner.tx, VERSIONS.require(owner.tx, (version_id,)))
+    if not HISTORY.last_number(owner.tx, (file.id,)):
+        TRASH.delete(owner.tx, (file.account_id, microseconds(file.trashed_at), file.id))
+        activity.record(owner, "file.erased", file.id)
     return len(version_ids)
 
 

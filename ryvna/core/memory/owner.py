@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 
-from .. import activity, quotas
+from .. import activity, emptying, quotas
 from ..errors import Code, RyvnaError, not_found
 from ..identity.records import Actor
 from . import changes
@@ -47,18 +47,21 @@ def restore_from_trash(actor: Actor, memory_id: str) -> Memory:
 def empty_trash_step(actor: Actor, deleted_by: datetime) -> bool:
     """Erase some of what was in the trash at `deleted_by`. Repeat, a transaction each, while this is true."""
     _require_owner(actor)
-    room = REVISIONS_PER_STEP
-    while room:
-        oldest = TRASH.first(actor.tx, (actor.account.id,))
-        if oldest is None or oldest.at > deleted_by:
-            return False
-        room -= _erase(actor, oldest.memory, room)
-    return True
+    return emptying.step(
+        actor, TRASH, REVISIONS_PER_STEP, lambda each: each.at <= deleted_by, _verify, _erase
+    )
 
 
-def _erase(actor: Actor, memory: Memory, limit: int) -> int:
+def _verify(actor: Actor, trashed: Trashed, limit: int) -> None:
+    tx, key = actor.tx, (actor.account.id, trashed.memory.id)
+    for revision in islice(REVISIONS.scan(tx, key), None if SERIALS.holds(tx, key) else limit):
+        if revision.version == 1:
+            FINGERPRINTS.get(tx, (actor.account.id, revision.text.fingerprint))
+
+
+def _erase(actor: Actor, trashed: Trashed, limit: int) -> int:
     """Erase up to `limit` revisions, and the memory with its last. Returns how many."""
-    tx, account_id = actor.tx, actor.account.id
+    tx, account_id, memory = actor.tx, actor.account.id, trashed.memory
     # First, so that a memory with half its history can be neither listed nor restored.
     SERIALS.delete(tx, (account_id, memory.id))
     revisions = list(islice(REVISIONS.scan(tx, (account_id, memory.id)), limit))
@@ -69,7 +72,7 @@ def _erase(actor: Actor, memory: Memory, limit: int) -> int:
             if FINGERPRINTS.get(tx, key) == memory.id:
                 FINGERPRINTS.delete(tx, key)
     quotas.adjust(tx, account_id, memory_bytes=-sum(revision.text.size_bytes for revision in revisions))
-    if REVISIONS.first(tx, (account_id, memory.id)) is None:
+    if not REVISIONS.last_number(tx, (account_id, memory.id)):
         TRASH.delete(tx, (account_id, memory.serial))
         quotas.adjust(tx, account_id, memories=-1, memory_bytes=-memory.latest.text.size_bytes)
         activity.record(actor, "memory.erased", memory.id)
