@@ -240,3 +240,11 @@ def test_a_running_server_takes_up_an_addition_and_its_state_ends_with_it(instal
     process.kill()
     process.wait()
     assert installation.json("mcp", "list")[0]["state"] == "stopped"
+
+
+@pytest.mark.parametrize("value", ["nan", "inf"])
+def test_a_timeout_that_is_no_number_is_refused_as_out_of_range(folder, installation, value):
+    (folder / ".mcp.json").write_text(
+        json.dumps({"mcpServers": {"one": {"command": "x", "timeout_secs": float(value)}}})
+    )
+    assert re.search(r"Expected `float` [<>].*timeout_secs", installation.fails("mcp", "list"))

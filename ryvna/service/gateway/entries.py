@@ -73,8 +73,9 @@ def _flattened(written: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"Unknown key {key!r}. The keys are: {', '.join(Entry.__struct_fields__)}")
         if key in _CHOICES:
             value = _chosen(key, str(value).lower())
-        if fields.setdefault(key, value) != value:
+        if key in fields and fields[key] != value:
             raise ValueError(f"{key} is given twice")
+        fields[key] = value
     return fields
 
 
