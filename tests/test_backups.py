@@ -477,3 +477,27 @@ async def test_a_daily_backup_that_cannot_be_noted_is_not_repeated_at_once(serve
     monkeypatch.setattr(server.service, "settings", replace(server.settings, backup_dir=str(target)))
     await daily.run(server.service)
     assert (len(shelf.backups_in(target)), pauses) == (1, [24 * 3600])
+
+
+def test_daily_backups_go_on_after_a_restore_a_compaction_and_moves(installation, target, tmp_path):
+    installation.account()
+    back_up_daily(installation, target)
+    for command in (("restore", target), ("compact",)):
+        installation.run(*command)
+        installation.run("backup", target, "--daily")
+    installation.environment["RYVNA_DATA_DIR"] = str(installation.folder.rename(tmp_path / "moved"))
+    installation.run("backup", target, "--daily")
+    installation.run("backup", tmp_path / "stick")
+    installation.run("backup", moved := target.rename(tmp_path / "larger disk"), "--daily")
+    assert len(shelf.backups_in(moved)) == 5
+
+
+async def test_home_and_the_doctor_say_why_a_daily_backup_was_refused(server, laptop, ryvna, target):
+    await make_administrator(server)
+    (target / "2020-01-01T00-00-00.000000Z").mkdir(parents=True)
+    server.settings = replace(server.settings, backup_dir=str(target))
+    await next_attempt(server)
+    assert "backups of another store" in (await (await server.browser()).get("/")).text
+    # Its shell lacks the server's RYVNA_BACKUP_DIR.
+    doctor = await ryvna("doctor", how="run", check=False, env={"RYVNA_PORT": str(server.port)})
+    assert "backups of another store" in doctor.stdout

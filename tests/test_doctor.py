@@ -117,7 +117,7 @@ def test_backups(installation, folder, found, tmp_path):
     assert "not there now" in found("backups")
     with open_store(folder) as store, store.write() as tx:
         backups.note(tx, backups.Backup(now - timedelta(days=8), str(target / "old"), 0))
-        backups.note_daily(tx, backups.Daily(now, str(target), "No room."))
+        backups.note_daily(tx, backups.Daily(now - timedelta(days=1), str(target), "No room."))
     assert found("backups").startswith("warning: The last one is from")
     assert found("backups", backup_dir=str(target)).startswith("problem: The daily backup failed. No room.")
 

@@ -23,6 +23,8 @@ from .schema import SCHEMA
 from .wake import notices
 
 OLD_AFTER = timedelta(days=7)
+# A server tries a failed daily backup again each hour.
+_GIVEN_UP_AFTER = timedelta(hours=2)
 
 
 class Backup(Record, frozen=True):
@@ -65,9 +67,19 @@ def last_in(tx: Transaction, folder: PurePath) -> Backup | None:
     return _LAST.get(tx, (digest(str(folder)),))
 
 
-def standing(tx: Transaction, now: datetime, daily_folder: str) -> Standing:
+def last_names(tx: Transaction) -> set[str]:
+    """Of the last in each folder. They stay the same when a folder is moved."""
+    return {PurePath(each.path).name for each in _LAST.scan(tx)}
+
+
+def standing(tx: Transaction, now: datetime, daily_folder: str | None) -> Standing:
+    """`daily_folder` is None for a command that cannot know the server's."""
     newest, attempt = last(tx), last_daily(tx)
-    failure = attempt.failure if attempt and attempt.folder == daily_folder else None
+    failure = None
+    if attempt and (
+        attempt.folder == daily_folder or (daily_folder is None and now - attempt.at < _GIVEN_UP_AFTER)
+    ):
+        failure = attempt.failure
     return Standing(newest, newest is not None and now - newest.at > OLD_AFTER, failure)
 
 

@@ -50,7 +50,7 @@ def last_backup(settings: Settings) -> Iterator[Finding]:
     with _reading(settings) as tx:
         if not tx:
             return
-        last, is_old, failure = backups.standing(tx, datetime.now(UTC), settings.backup_dir)
+        last, is_old, failure = backups.standing(tx, datetime.now(UTC), settings.backup_dir or None)
     advice = "Run `ryvna backup DIR`, or run the server with RYVNA_BACKUP_DIR for one every day."
     if failure:
         yield problem(

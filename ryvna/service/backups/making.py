@@ -56,10 +56,10 @@ def back_up(data: Path, target: Path, show: Progress, daily: bool = False) -> Ma
 def _require_usual(store: Store, target: Path) -> None:
     """Nobody watches a daily backup, so it goes only where this store's belong."""
     with store.read() as tx:
-        used_before, last = backups.last_in(tx, target) is not None, backups.last(tx)
+        used_before, own = backups.last_in(tx, target) is not None, backups.last_names(tx)
     found = [each.name for each in shelf.backups_in(target)]
     # After a lost disk, the new and empty store would become the newest backup, and push out the others.
-    if found and not used_before and not (last and Path(last.path).name in found):
+    if found and not used_before and own.isdisjoint(found):
         raise StoreError(
             f"{target} holds the backups of another store. Restore from it, or name another folder. "
             "To add to them all the same, run `ryvna backup` with that folder."
