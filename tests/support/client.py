@@ -87,8 +87,9 @@ def relay(port, meddle, tls=None):
                 self.send_response_only(reply.status)
                 for name, value in (reply.headers | {"connection": "close"}).items():
                     self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(reply.body)
+                with suppress(ConnectionError):  # The caller of a held request may be gone.
+                    self.end_headers()
+                    self.wfile.write(reply.body)
 
         do_GET = do_POST = do_PUT = relay
 
