@@ -53,6 +53,19 @@ async def test_each_kind_of_change_is_announced_until_sign_out(server, laptop, p
         assert [await next_event(), await next_event()] == ["signed-out", None]
 
 
+async def test_a_change_while_an_event_is_being_sent_is_announced(server, laptop, monkeypatch):
+    send_all, saves = trio.SocketStream.send_all, ["during the first event"]
+
+    async def saving_first(stream, data):
+        if b"event: changed" in data and saves:
+            await laptop.call("memory_save", content=saves.pop())
+        await send_all(stream, data)
+
+    monkeypatch.setattr(trio.SocketStream, "send_all", saving_first)
+    async with events_of(await server.browser()) as next_event:
+        assert [await next_event(), await next_event()] == ["changed", "changed"]
+
+
 async def test_a_stream_ends_with_its_client_and_tells_a_stranger_nothing(server):
     async with events_of(await server.browser()) as next_event:
         await next_event()

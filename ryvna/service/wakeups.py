@@ -1,7 +1,8 @@
 """Tasks wait on topics, which are mostly ids, and transactions announce them once they have committed."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import trio
@@ -23,18 +24,23 @@ class Wakeups:
         `await` since, cannot miss the announcement of a change that it did not see.
         """
         deadline = trio.current_time() + seconds
-        with trio.CancelScope(deadline=deadline) as scope:
-            for topic in topics:
-                self._waiting[topic].add(scope)
-            try:
-                await meanwhile()
-                return "returned"
-            finally:
-                for topic in topics:
-                    self._waiting[topic].discard(scope)
-                    if not self._waiting[topic]:
-                        del self._waiting[topic]
+        with trio.CancelScope(deadline=deadline) as scope, self.cancelling(scope, topics):
+            await meanwhile()
+            return "returned"
         return "timed out" if trio.current_time() >= deadline else "announced"
+
+    @contextmanager
+    def cancelling(self, scope: trio.CancelScope, topics: tuple[str, ...]) -> Iterator[None]:
+        """Have an announcement of these topics cancel the scope, which need not be entered yet."""
+        for topic in topics:
+            self._waiting[topic].add(scope)
+        try:
+            yield
+        finally:
+            for topic in topics:
+                self._waiting[topic].discard(scope)
+                if not self._waiting[topic]:
+                    del self._waiting[topic]
 
     def announce(self, topics: Iterable[str]) -> None:
         for topic in topics:

@@ -37,11 +37,13 @@ async def _events(site: Site, caller: Caller | None) -> AsyncIterator[bytes]:
     changed = True
     try:
         while caller and not site.service.closing:
-            site.pipeline.read(caller, lambda owner: None)
-            yield b"event: changed\ndata:\n\n" if changed else b":\n\n"
-            topics = site.pipeline.read(caller, _topics)
-            changed = await site.service.wakeups.wait(topics, KEEP_ALIVE_SECONDS) == "announced"
-            if changed:
+            quiet = trio.CancelScope()
+            # From before the event is sent, so that nothing which happens meanwhile is missed.
+            with site.service.wakeups.cancelling(quiet, site.pipeline.read(caller, _topics)):
+                yield b"event: changed\ndata:\n\n" if changed else b":\n\n"
+                with quiet:
+                    await trio.sleep(KEEP_ALIVE_SECONDS)
+            if changed := quiet.cancel_called:
                 await trio.sleep(GATHER_SECONDS)
     except RyvnaError:
         caller = None
