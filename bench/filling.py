@@ -54,8 +54,7 @@ def fill(folder: Path, size: int, random: Random) -> Filled:
                 replace(me, connection=connections.create(me, name, FULL_ACCESS, None)) for name in "AB"
             )
             cookie, ids["connection"] = f"ryvna_session={sessions.begin(me)}", other.connection.id
-            approvals.ask(one, Request("notes", "mcp__notes__erase", "{}", "t2"))
-            ids["approval"] = approvals.current(me)[0].id
+            ids["approval"] = ask_for_approval(one)
         for first in range(0, size, _ROUNDS_A_COMMIT):
             with store.write() as tx:
                 assistant, contact = (replace(each, tx=tx) for each in (one, friend))
@@ -76,6 +75,11 @@ def fill(folder: Path, size: int, random: Random) -> Filled:
                             assistant, "file_save_text", name=f"{number}.md", text=words
                         ).file_id
     return Filled(cookie, ids)
+
+
+def ask_for_approval(assistant: Actor) -> str:
+    approvals.ask(assistant, Request("notes", "mcp__notes__erase", "{}", "t2"))
+    return approvals.current(as_owner(assistant.tx, assistant.now, assistant.account))[0].id
 
 
 def add_uploads(folder: Path, count: int, data: bytes) -> None:

@@ -59,9 +59,11 @@ def stand(size: Size, shelf: Path, folder: Path, floor: Load, options: Options) 
     with open_store(folder / "data") as store, store.write() as tx:
         me = as_owner(tx, datetime.now(UTC), accounts.named(tx, "me"))
         keys = [credentials.issue_key(tx, each.connection) for each in _clients(me, options.clients)]
+        # A kept store's has run out after an hour.
+        fresh = {"approval": filling.ask_for_approval(_clients(me, 1)[0])}
     contacts = servers.make_contacts(folder, ["me"], size.contacts)
     filled = filling.Filled(
-        servers.sign_in(folder, "me"), msgspec.json.decode((kept / "ids.json").read_bytes())
+        servers.sign_in(folder, "me"), msgspec.json.decode((kept / "ids.json").read_bytes()) | fresh
     )
     with servers.start_ryvna(folder) as server, closing(Load(server.url)) as load:
         rig = Rig(load, floor, Rest(load), keys, options)
