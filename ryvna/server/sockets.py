@@ -1,4 +1,4 @@
-"""Repairs to how Hypercorn 0.18 treats a socket, and two savings that together halve its work."""
+"""Repairs to how Hypercorn 0.18 treats a socket, and two savings that together take a third off its work."""
 
 import logging
 from math import inf
