@@ -24,6 +24,7 @@ from .interfaces import REVISIONS, Call, Data, Mcp, Rest
 from .load import Load
 from .results import percentile_ms
 from .rig import Client, Options, Rig, Timing
+from .scenarios.messages import time_acks
 
 _PAGE = 20
 _CLIENTS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
@@ -113,24 +114,16 @@ def _round(rig: Rig, clients: list[Client], backlog: int, count: int) -> None:
             "connection_message_send", to=sender.peer.id, body=body, idempotency_key=str(uuid4())
         )
 
+    def acknowledge(reader: Client, page: Data) -> Call:
+        return reader.call("connection_inbox_ack", receipt=page["receipt"])
+
     readers = [client.peer for client in clients]
     rig.timed([[message(client) for _ in range(count)] for client in clients])
     read = rig.timed(
         [[each.call("connection_inbox_get", limit=_PAGE) for _ in range(count)] for each in readers]
     )
     expect("the size of a page", {len(page["messages"]) for page in chain(*read)}, {_PAGE})
-    scripts: list[list[Call]] = [[] for _ in readers]
-    pages: list[Data] = [{"next_cursor": None} for _ in readers]
-    for _ in range(count):
-        pairs = zip(readers, pages, strict=True)
-        pages = rig.each(
-            [each.call("connection_inbox_get", limit=1, cursor=page["next_cursor"]) for each, page in pairs]
-        )
-        for script, reader, page in zip(scripts, readers, pages, strict=True):
-            script.append(reader.call("connection_inbox_ack", receipt=page["receipt"]))
-    for results in rig.timed(scripts):
-        moves = [(result["acknowledged"], result["pending"]) for result in results]
-        expect("acknowledged and pending", moves, [(1, backlog + left) for left in reversed(range(count))])
+    time_acks(rig, readers, count, "connection_inbox_get", acknowledge, backlog)
 
 
 if __name__ == "__main__":

@@ -48,7 +48,12 @@ def ack(rig: Rig) -> None:
 
 
 def time_acks(
-    rig: Rig, readers: Sequence[Client], count: int, read: str, acknowledge: Callable[[Client, Data], Call]
+    rig: Rig,
+    readers: Sequence[Client],
+    count: int,
+    read: str,
+    acknowledge: Callable[[Client, Data], Call],
+    backlog: int = 0,
 ) -> None:
     """Every ACK has the receipt of a page of one, so that each has a position to move and sync."""
     scripts: list[list[Call]] = [[] for _ in readers]
@@ -64,7 +69,7 @@ def time_acks(
             script.append(acknowledge(reader, page))
     for results in rig.timed(scripts):
         moves = [(result["acknowledged"], result["pending"]) for result in results]
-        expect("acknowledged and pending", moves, [(1, left) for left in reversed(range(count))])
+        expect("acknowledged and pending", moves, [(1, backlog + left) for left in reversed(range(count))])
 
 
 def delivery(rig: Rig) -> None:
