@@ -5,17 +5,27 @@ import shlex
 import shutil
 import socket
 import sys
+from itertools import cycle, islice
 from pathlib import Path
 
 from lmdb import verify
 
-from .rig import Rig
+from .ledger import NEW_CONTENT
+from .rig import Rig, Writer
 from .tracing import kill_at, steps_of
 
 
 def test_a_kill_loses_no_answered_write_and_doubles_none(rig, rounds):
     for _ in rounds("`kill -9`", rig, short=3, long=200):
         with rig.busy():
+            rig.kill()
+        rig.recover()
+
+
+def test_a_kill_under_16_writers_loses_no_answered_write(rig):
+    rig.writers += [Writer(rig, kind) for kind in islice(cycle(NEW_CONTENT), 16 - len(rig.writers))]
+    for _ in range(3):
+        with rig.busy(200):
             rig.kill()
         rig.recover()
 
